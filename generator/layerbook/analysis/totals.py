@@ -1,0 +1,129 @@
+"""Combines a column over layers, by the rule that the column declares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from layerbook.model.columns import COLUMNS
+from layerbook.model.layers import ratio_parts
+from layerbook.model.run import Floats, Ints, Run
+
+
+class Totals(Struct):
+    """On the run's basis."""
+
+    duration_us: float
+    step_us: float | None
+    gpu_us: float | None
+    flops: float | None
+    dram_read_bytes: float | None
+    dram_write_bytes: float | None
+    dram_bytes: float | None
+    intensity: float | None
+    gflops_per_s: float | None
+    occupancy_pct: float | None
+    peak_memory_bytes: float | None
+
+    @property
+    def time_us(self) -> float:
+        """What latency, throughput and possible gains are worked out from."""
+        return self.step_us or self.duration_us
+
+    @property
+    def time_kind(self) -> Literal["step time", "sum of layers"]:
+        return "step time" if self.step_us else "sum of layers"
+
+
+@dataclass
+class Groups:
+    """Layers gathered by some label, the group with the most time first."""
+
+    run: Run
+    labels: list[str]
+    codes: Ints  # each layer's group
+
+    def combined(self, key: str) -> Floats:
+        return combine(self.run, key, self.codes, len(self.labels))
+
+    @property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.labels))
+
+    @property
+    def firsts(self) -> list[int]:
+        """The position of each group's first layer."""
+        return [int(position) for position in np.unique(self.codes, return_index=True)[1]]
+
+
+def group_by(run: Run, labels: list[str]) -> Groups:
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(label, len(places)) for label in labels], dtype=np.int64)
+    order = np.argsort(-np.bincount(codes, times(run)), kind="stable")
+    names = list(places)
+    return Groups(run, [names[place] for place in order], np.argsort(order)[codes])
+
+
+def times(run: Run) -> Floats:
+    """Layer times for adding and ranking, where an unknown time counts for nothing."""
+    values = run.numbers("duration_us")
+    return np.where(np.isnan(values), 0.0, values)
+
+
+def shares_pct(values: Floats, whole: float) -> Floats:
+    return values * (100 / whole) if whole else np.full(len(values), np.nan)
+
+
+def combine(run: Run, key: str, codes: Ints, size: int) -> Floats:
+    """One value per group; NaN where no layer of the group has one."""
+    values, rule = run.numbers(key), COLUMNS[key].combine
+    result = np.full(size, np.nan)
+    if rule == "maximum":
+        np.fmax.at(result, codes, values)
+    elif rule == "sum":
+        known = ~np.isnan(values)
+        any_known = np.bincount(codes[known], minlength=size) > 0
+        result[any_known] = np.bincount(codes[known], values[known], size)[any_known]
+    elif rule != "never":
+        above_key, below_key, scale = ratio_parts(key, run.layers.columns)
+        if rule == "ratio of sums":
+            above, below = run.numbers(above_key) * scale, run.numbers(below_key)
+        else:
+            below = run.numbers(below_key)
+            above = values * below
+        known = ~np.isnan(above + below)
+        sums = np.bincount(codes[known], below[known], size)
+        np.divide(np.bincount(codes[known], above[known], size), sums, out=result, where=sums > 0)
+    return result
+
+
+def total(run: Run, key: str) -> float | None:
+    if key not in run.layers.columns:
+        return None
+    value = float(combine(run, key, np.zeros(len(run.layers), dtype=np.int64), 1)[0])
+    return None if np.isnan(value) else value
+
+
+def totals_of(run: Run) -> Totals:
+    declared = run.fact("latency_us") if run.basis == "step" else None
+    return Totals(
+        duration_us=total(run, "duration_us") or 0.0,
+        step_us=float(declared) if declared else run.step_us,
+        gpu_us=total(run, "gpu_us"),
+        flops=total(run, "flops"),
+        dram_read_bytes=total(run, "dram_read_bytes"),
+        dram_write_bytes=total(run, "dram_write_bytes"),
+        dram_bytes=total(run, "dram_bytes"),
+        intensity=total(run, "intensity"),
+        gflops_per_s=total(run, "gflops_per_s"),
+        occupancy_pct=total(run, "occupancy_pct"),
+        peak_memory_bytes=run.peak_memory_bytes or total(run, "in_use_bytes"),
+    )
+
+
+def inputs_per_s(run: Run, totals: Totals) -> float | None:
+    batch = run.fact("batch_size")
+    return float(batch) * 1e6 / totals.time_us if batch and totals.time_us and run.basis == "step" else None

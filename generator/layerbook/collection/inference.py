@@ -1,0 +1,64 @@
+"""Facts that a run's layers give away."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from layerbook.model.facts import Facts, facts_from
+from layerbook.model.run import Run
+from layerbook.model.shapes import parse_shapes
+
+# Operators that only one framework spells this way.
+_VOCABULARIES = {
+    "PyTorch": re.compile(r"aten::.*"),
+    "TensorFlow": re.compile(r"_?(Fused)?Conv2D|BiasAdd|DepthwiseConv2dNative|ConcatV2|AddV2|FusedBatchNormV\d"),
+    "MXNet": re.compile(r"elemwise_add|broadcast_\w+|add_relu|_sg_\w+|_contrib_\w+"),
+    "ONNX": re.compile(r"Gemm|GlobalAveragePool|FusedConv"),
+}
+_MXNET_BASICS = {"Convolution", "Activation"}
+
+
+def infer_facts(run: Run) -> Facts:
+    return facts_from(
+        "inferred", framework=_framework(run), batch_size=_batch_size(run), device=_device(run), precision=_precision(run)
+    )
+
+
+def _framework(run: Run) -> str | None:
+    types = set(run.values("type")) - {None}
+    found = {name for name, words in _VOCABULARIES.items() if any(map(words.fullmatch, types))}
+    if types >= _MXNET_BASICS and any(name.endswith("_fwd") for name in run.values("name")):
+        found.add("MXNet")
+    return found.pop() if len(found) == 1 else None
+
+
+def _batch_size(run: Run) -> int | None:
+    """The leading dimension that nearly all convolutions, or else all attention and matrix layers, agree on."""
+    key = next((key for key in ("shape", "input_shape", "output_shape") if run.has(key)), None)
+    if not key:
+        return None
+    rows = zip(run.values("family"), run.values("phase"), map(parse_shapes, run.values(key)), strict=True)
+    firsts = [(family, shapes[0]) for family, phase, shapes in rows if shapes and phase in (None, "forward")]
+    for families, ranks in ((("convolution",), (4, 5)), (("attention", "matmul", "normalisation"), (3,))):
+        leading = Counter(shape[0] for family, shape in firsts if family in families and len(shape) in ranks)
+        if leading:
+            size, votes = leading.most_common(1)[0]
+            return size if size and votes >= 0.75 * leading.total() else None
+    return None
+
+
+def _device(run: Run) -> str | None:
+    allocators = {name.lower() for name in run.values("allocator") if name}
+    if (run.numbers("gpu_us") > 0).any() or any("gpu" in name or "cuda" in name for name in allocators):
+        return "GPU"
+    return "CPU" if allocators and all("cpu" in name for name in allocators) else None
+
+
+def _precision(run: Run) -> str | None:
+    """The precision in which convolutions, matrix products and attention spend most of their time."""
+    times: dict[str, float] = {}
+    for family, precision, time in zip(*map(run.values, ("family", "precision", "duration_us")), strict=True):
+        if precision and time and family in ("convolution", "matmul", "attention"):
+            times[precision] = times.get(precision, 0) + time
+    return max(times, key=times.__getitem__, default=None)

@@ -1,0 +1,68 @@
+"""The one way from a file to a run, for the site, the command line and `layerbook.load`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from layerbook import readers
+from layerbook.collection.discovery import Listing, list_traces, printable_path
+from layerbook.collection.inference import infer_facts
+from layerbook.collection.meta import Declarations
+from layerbook.collection.names import model_name
+from layerbook.model.errors import Problem, TraceError
+from layerbook.model.facts import Fact, Facts
+from layerbook.model.run import Run
+from layerbook.readers.source import Source
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, with all that its folder says about it."""
+
+    file: Path
+    path: str
+    model: str
+    declared: Facts
+
+
+def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
+    declarations = Declarations(listing.root)
+    entries, problems = [], []
+    for file in listing.files:
+        model = printable_path(Path(model_name(file, listing.root)))
+        try:
+            entries.append(Entry(file, listing.name(file), model, declarations.facts(file)))
+        except TraceError as error:
+            problems.append(Problem(listing.name(file), error.cause))
+        except OSError as error:
+            problems.append(Problem(listing.name(file), f"its .meta.yml cannot be opened: {error.strerror}"))
+    return entries, problems
+
+
+def load_entry(entry: Entry) -> Run:
+    try:
+        run = readers.read(Source(entry.file))
+    except TraceError as error:
+        raise type(error)(error.cause, error.line, entry.path) from None
+    except OSError as error:
+        raise TraceError(f"it cannot be opened: {error.strerror}", path=entry.path) from None
+    run.path = entry.path
+    run.facts = {"model": Fact(entry.model, "inferred")} | infer_facts(run) | run.facts | entry.declared
+    if not run.has("type"):
+        run.origins["family"] = "inferred"
+    return run
+
+
+def load_file(file: Path) -> Run:
+    """Load a single file. Errors name it as the caller did."""
+    given = printable_path(file)
+    if not file.is_file():
+        raise TraceError("this is a folder; name one trace in it" if file.is_dir() else "no such file", path=given)
+    entries, problems = list_entries(list_traces(file))
+    if problems:
+        raise TraceError(problems[0].cause, path=given)
+    try:
+        return load_entry(entries[0])
+    except TraceError as error:
+        raise type(error)(error.cause, error.line, given) from None

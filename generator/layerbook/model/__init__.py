@@ -1,0 +1,1 @@
+"""What a run is. Imports nothing else of the package."""

@@ -1,0 +1,88 @@
+"""Every column of the layer table, declared once. Tables, tooltips, totals and the reference page derive from this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from layerbook.model.units import Unit
+
+Combine = Literal["sum", "maximum", "ratio of sums", "time-weighted mean", "never"]
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    label: str
+    unit: Unit = "text"
+    meaning: str = ""
+    combine: Combine = "never"
+
+    @property
+    def numeric(self) -> bool:
+        return self.unit != "text"
+
+
+_DECLARED = (
+    Column("index", "#", "id", "The layer's number: the trace's own, or else its place in execution order."),
+    Column("name", "Name", "text", "The name in the trace. In PyTorch: the module, the operator and a count."),
+    Column("type", "Type", "text", "The operator, as recorded."),
+    Column("family", "Family", "text", "The kind of work. It comes from the type, or from the name where there is none."),
+    Column("duration_us", "Time", "us", "The layer's time; its GPU time where the GPU runs asynchronously. "
+           "With several steps, the median over the steady ones.", "sum"),
+    Column("min_us", "Fastest", "us", "The layer's time in its fastest steady step."),
+    Column("max_us", "Slowest", "us", "The layer's time in its slowest steady step."),
+    Column("calls", "Calls", "count", "How many calls the row's time covers.", "sum"),
+    Column("module", "Module", "text", "The modules, annotations or scopes that the layer ran in."),
+    Column("phase", "Phase", "text", "Forward, backward or optimiser."),
+    Column("shape", "Shape", "text", "The shape in the table. MXNet gives the first input, TensorFlow the outputs."),
+    Column("input_shape", "Input shapes", "text", "The shapes of the input tensors."),
+    Column("output_shape", "Output shapes", "text", "The shapes of the output tensors."),
+    Column("precision", "Precision", "text", "The number type that the layer works on."),
+    Column("backend", "Back end", "text", "The provider or implementation that ran the layer."),
+    Column("host_us", "Host time", "us", "Time on the CPU spent in the call that launches the GPU work.", "sum"),
+    Column("gpu_us", "GPU time", "us", "Time in the layer's GPU kernels and copies.", "sum"),
+    Column("non_gpu_us", "Non-GPU time", "us", "Layer time minus GPU time: a remainder, not measured CPU work.", "sum"),
+    Column("launches", "Launches", "count", "GPU kernels that the layer launched.", "sum"),
+    Column("kernel", "Main kernel", "text", "The kernel that takes most of the layer's GPU time."),
+    Column("flops", "FLOPs", "flops", "Floating-point operations. A multiply-add counts as two.", "sum"),
+    Column("dram_read_bytes", "DRAM read", "bytes", "Bytes read from device memory, by hardware counters.", "sum"),
+    Column("dram_write_bytes", "DRAM written", "bytes", "Bytes written to device memory, by hardware counters.", "sum"),
+    Column("dram_bytes", "DRAM traffic", "bytes", "Bytes read plus bytes written.", "sum"),
+    Column("tensor_bytes", "Tensor bytes", "bytes", "Inputs, weights and outputs, each counted once: "
+           "an estimate of the least traffic.", "sum"),
+    Column("intensity", "Intensity", "intensity", "FLOPs per byte of DRAM traffic, or per tensor byte where "
+           "traffic was not measured.", "ratio of sums"),
+    Column("gflops_per_s", "Throughput", "gflops", "FLOPs over GPU time, or over layer time without a GPU.",
+           "ratio of sums"),
+    Column("occupancy_pct", "Occupancy", "pct", "Active warps as a share of the most that the GPU holds.",
+           "time-weighted mean"),
+    Column("memory_bound", "Memory-bound", "flag", "The profiler's own label: intensity lies below the device's ridge."),
+    Column("allocated_bytes", "Allocated", "bytes", "Memory handed to the layer, even when reused. "
+           "The sum is turnover, not a footprint.", "sum"),
+    Column("peak_bytes", "Peak allocated", "bytes", "The most that the layer itself held at once.", "maximum"),
+    Column("in_use_bytes", "Memory in use", "bytes", "All that the allocator held when the layer ran.", "maximum"),
+    Column("allocator", "Allocator", "text", "The allocator that served the layer."),
+    Column("scratch_bytes", "Scratch", "bytes", "Working memory that is freed when the layer ends.", "maximum"),
+    Column("device_temp_bytes", "Device temporary", "bytes", "TensorFlow's separate count of scratch memory on "
+           "the device.", "maximum"),
+    Column("host_persistent_bytes", "Host persistent", "bytes", "Host memory kept between steps.", "sum"),
+    Column("device_persistent_bytes", "Device persistent", "bytes", "Device memory kept between steps.", "sum"),
+    Column("output_bytes", "Output size", "bytes", "The size of the layer's outputs.", "sum"),
+    Column("parameter_bytes", "Weight size", "bytes", "The size of the layer's weights.", "sum"),
+)  # fmt: skip
+
+COLUMNS = {column.key: column for column in _DECLARED}
+
+# Present in every run's layers, even where all their values are unknown.
+ALWAYS = ("index", "name", "type", "family", "duration_us", "flops")
+
+MEMORY = (
+    "allocated_bytes",
+    "peak_bytes",
+    "in_use_bytes",
+    "scratch_bytes",
+    "device_temp_bytes",
+    "host_persistent_bytes",
+    "device_persistent_bytes",
+)

@@ -1,0 +1,76 @@
+"""Builds the layer table from whatever columns a reader found, and derives the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from layerbook.model.columns import ALWAYS, COLUMNS
+from layerbook.model.errors import TraceError
+from layerbook.model.families import family_of_name, family_of_type
+from layerbook.model.limits import ROWS
+from layerbook.model.run import Floats
+
+# No measurement comes near this, and sums and products of smaller numbers cannot overflow.
+LARGEST = 1e30
+
+
+def make_layers(given: Mapping[str, Any]) -> pd.DataFrame:
+    """The layer table for equally long columns, of which `name` and `duration_us` are required.
+
+    Unknown values are None or NaN. A column with no known value is left out.
+    """
+    count = len(given["name"])
+    if not count:
+        raise TraceError("it holds no layers")
+    ROWS.check(count)
+    columns = {key: _array(key, values) for key, values in given.items()}
+    columns.setdefault("index", np.arange(count))
+    columns.setdefault("type", np.full(count, None))
+    columns.setdefault("flops", np.full(count, np.nan))
+    if "family" not in columns:
+        pairs = zip(columns["type"], columns["name"], strict=True)
+        columns["family"] = _array("family", [family_of_type(t) if t else family_of_name(n) for t, n in pairs])
+    columns = {key: values for key, values in columns.items() if key in ALWAYS or not pd.isna(values).all()}
+    if np.isnan(columns["duration_us"]).all():
+        raise TraceError("no layer has a duration")
+    _derive(columns)
+    order = [key for key in COLUMNS if key in columns] + [key for key in columns if key not in COLUMNS]
+    # Object columns keep None for unknown text, whichever string type this pandas would choose.
+    return pd.DataFrame({key: pd.Series(columns[key], dtype=columns[key].dtype) for key in order})
+
+
+def ratio_parts(key: str, present: Mapping[str, Any] | pd.Index[str]) -> tuple[str, str, float]:
+    """Numerator, denominator and scale of a column that is a ratio, given the columns that a run has."""
+    if key == "intensity":
+        return "flops", "dram_bytes" if "dram_bytes" in present else "tensor_bytes", 1.0
+    return "flops", "gpu_us" if "gpu_us" in present else "duration_us", 1e-3
+
+
+def _array(key: str, values: Any) -> Any:
+    if key == "index":
+        return np.asarray(values, dtype=np.int64)
+    if COLUMNS[key].numeric if key in COLUMNS else not any(isinstance(value, str) for value in values):
+        numbers = np.array(values, dtype=np.float64)
+        numbers[np.abs(numbers) > LARGEST] = np.nan
+        numbers[np.abs(numbers) < 1 / LARGEST] = 0
+        return numbers
+    texts = np.empty(len(values), dtype=object)
+    texts[:] = [value or (None if key != "name" else "(unnamed)") for value in values]
+    return texts
+
+
+def _derive(columns: dict[str, Any]) -> None:
+    if "dram_bytes" not in columns and {"dram_read_bytes", "dram_write_bytes"} <= columns.keys():
+        columns["dram_bytes"] = columns["dram_read_bytes"] + columns["dram_write_bytes"]
+    for key in ("intensity", "gflops_per_s"):
+        above, below, scale = ratio_parts(key, columns)
+        if below in columns and not np.isnan(ratios := _divide(columns[above], columns[below])).all():
+            columns[key] = ratios * scale
+
+
+def _divide(above: Floats, below: Floats) -> Floats:
+    return np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0)

@@ -1,0 +1,38 @@
+"""Bounds on input, so that a hostile or runaway file is refused before it exhausts memory."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from layerbook.model.errors import TraceError
+
+
+@dataclass(frozen=True)
+class Limit:
+    variable: str
+    default: int
+    counts: str
+
+    @property
+    def value(self) -> int:
+        text = os.environ.get(self.variable, "")
+        if not text:
+            return self.default
+        if not text.isdecimal():
+            raise TraceError(f"{self.variable} must be a whole number, not {text!r}")
+        return int(text)
+
+    def check(self, amount: float, line: int | None = None) -> None:
+        if amount > self.value:
+            raise TraceError(f"more than {self.value:,} {self.counts}; set {self.variable} to allow more", line)
+
+
+UNPACKED_MB = Limit("LAYERBOOK_MAX_UNPACKED_MB", 8_000, "MB in an event trace, unpacked")
+TABLE_MB = Limit("LAYERBOOK_MAX_TABLE_MB", 256, "MB in a table, log or export, unpacked")
+LINE_MB = Limit("LAYERBOOK_MAX_LINE_MB", 16, "MB in one line of a table, or in one event")
+ROWS = Limit("LAYERBOOK_MAX_ROWS", 2_000_000, "lines in a table, or layers in a run")
+NESTING = Limit("LAYERBOOK_MAX_NESTING", 100, "levels of nesting in JSON or YAML")
+YAML_ALIASES = Limit("LAYERBOOK_MAX_YAML_ALIASES", 50, "aliases in a .meta.yml")
+
+LIMITS = (UNPACKED_MB, TABLE_MB, LINE_MB, ROWS, NESTING, YAML_ALIASES)

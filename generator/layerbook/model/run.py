@@ -1,0 +1,136 @@
+"""One profiled run of one model: what every reader yields and every page shows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from layerbook.model.columns import COLUMNS, Column
+from layerbook.model.facts import Facts, Value
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Basis = Literal["step", "capture"]
+RowKind = Literal["layer", "operator", "kernel"]
+ColumnOrigin = Literal["estimated", "inferred", "lower bound"]
+
+
+class Note(Struct, frozen=True):
+    """Something the reader should know: how we read the file, what it cannot tell, or that part of it is lost."""
+
+    text: str
+    kind: Literal["reading", "limit", "warning"] = "reading"
+
+
+class Capture(Struct):
+    """Figures for the whole file, warm-up included."""
+
+    steps: int | None = None
+    operator_us: float | None = None
+    kernel_us: float | None = None
+    kernel_launches: int | None = None
+
+
+class Operator(Struct):
+    """All calls of one operator in the file, nested ones too."""
+
+    name: str
+    self_us: float
+    total_us: float | None = None
+    calls: int | None = None
+
+
+class Kernel(Struct):
+    """All launches of one GPU kernel in the file."""
+
+    name: str
+    launches: int | None
+    duration_us: float
+    flops: float | None = None
+    dram_bytes: float | None = None
+    occupancy_pct: float | None = None
+
+
+class LayerKernel(Struct):
+    """One kernel's part in one layer, on the run's basis."""
+
+    layer: int
+    name: str
+    launches: float
+    duration_us: float
+
+
+class Step(Struct):
+    label: str
+    state: Literal["steady", "warm-up", "stub", "incomplete"]
+    step_us: float
+    layers_us: float
+    outside_us: float | None = None
+    gpu_busy_us: float | None = None
+    gpu_idle_us: float | None = None
+    copy_us: float | None = None
+    comm_us: float | None = None
+    exposed_comm_us: float | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """A run. Its public attributes are `format`, `basis`, `layers` and `facts`."""
+
+    format: str
+    producer: str
+    basis: Basis
+    layers: pd.DataFrame
+    facts: Facts = field(default_factory=dict)
+    rows: RowKind = "layer"
+    ordered: bool = True  # whether the rows stand in execution order
+    origins: dict[str, ColumnOrigin] = field(default_factory=dict)  # for columns that were not recorded as such
+    capture: Capture = field(default_factory=Capture)
+    operators: list[Operator] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    layer_kernels: list[LayerKernel] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    samples: dict[str, Floats] = field(default_factory=dict)  # by column: layers x steady steps
+    step_us: float | None = None
+    peak_memory_bytes: float | None = None
+    stated_total_us: float | None = None
+    notes: list[Note] = field(default_factory=list)
+    path: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path!r}: {self.format}, {len(self.layers)} {self.rows}s>"
+
+    def fact(self, name: str) -> Value | None:
+        return self.facts[name].value if name in self.facts else None
+
+    def has(self, key: str) -> bool:
+        """Whether any layer has a value in this column."""
+        return key in self.layers.columns and not pd.isna(self.layers[key].to_numpy()).all()
+
+    def numbers(self, key: str) -> Floats:
+        """A numeric column, with NaN for unknown."""
+        if key not in self.layers.columns:
+            return np.full(len(self.layers), np.nan)
+        return np.asarray(self.layers[key].to_numpy(), dtype=np.float64)
+
+    def values(self, key: str) -> list[Any]:
+        """Any column as plain Python values, with None for unknown."""
+        if key not in self.layers.columns:
+            return [None] * len(self.layers)
+        return [None if value != value else value for value in self.layers[key].to_numpy().tolist()]
+
+    def column(self, key: str) -> Column:
+        """The declaration of a column, or a plain one for a column that the user's table brought along."""
+        if key in COLUMNS:
+            return COLUMNS[key]
+        return Column(key, key, "number" if self.layers[key].dtype.kind == "f" else "text", "As in the table.")
+
+    @property
+    def steady_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.state == "steady"]

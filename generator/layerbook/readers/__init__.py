@@ -1,0 +1,24 @@
+"""From a file to a run. Each reader recognises its own format by content."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from layerbook.model.run import Run
+from layerbook.readers import table
+from layerbook.readers.refusals import refuse_unreadable
+from layerbook.readers.source import Source
+
+
+class Reader(Protocol):
+    def recognise(self, source: Source) -> bool: ...
+    def read(self, source: Source) -> Run: ...
+
+
+# The first reader to recognise a file reads it.
+READERS: tuple[Reader, ...] = (table,)
+
+
+def read(source: Source) -> Run:
+    refuse_unreadable(source)
+    return next(reader for reader in READERS if reader.recognise(source)).read(source)

@@ -1,0 +1,119 @@
+"""A file to read: unpacked, decoded and bounded, whatever its name says."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from layerbook.model.errors import TraceError
+from layerbook.model.limits import LINE_MB, ROWS, TABLE_MB, Limit
+
+CHUNK_BYTES = 1 << 21
+_HEAD_BYTES = 1 << 16
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class CutShortError(TraceError):
+    """The compressed stream ends early. What came before it has been yielded."""
+
+
+@dataclass
+class Source:
+    path: Path
+    companions: tuple[Path, ...] = ()  # files beside it that a reader may open too
+    steps: int | None = None  # declared by the user
+    warmup_steps: int | None = None
+
+    @cached_property
+    def raw_head(self) -> bytes:
+        """The first bytes, unpacked."""
+        with closing(self._unpacked(_HEAD_BYTES)) as chunks:
+            return next(chunks, b"")
+
+    @cached_property
+    def encoding(self) -> str:
+        start = self.raw_head[:200]
+        if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+            return "utf-32"
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16"
+        even, odd = start[::2].count(0), start[1::2].count(0)
+        if max(even, odd) > len(start) / 3 and not min(even, odd):
+            return "utf-16-le" if odd else "utf-16-be"
+        return "utf-8"
+
+    @cached_property
+    def head(self) -> str:
+        """The first text, enough to tell most formats by."""
+        return self.raw_head.decode(self.encoding, "replace").lstrip("\ufeff")
+
+    @property
+    def is_binary(self) -> bool:
+        sample = self.head[:4096]
+        return len(_CONTROL.findall(sample)) > len(sample) / 50
+
+    def chunks(self, limit: Limit) -> Iterator[bytes]:
+        """The content as UTF-8, a bounded piece at a time."""
+        decoder = codecs.getincrementaldecoder(self.encoding)("replace")
+        size = 0
+        for chunk in self._unpacked(CHUNK_BYTES):
+            first, size = not size, size + len(chunk)
+            limit.check(size / 1e6)
+            if self.encoding != "utf-8":
+                chunk = decoder.decode(chunk).encode()
+            yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk
+
+    @cached_property
+    def text(self) -> str:
+        """The whole content, for formats that are small by nature."""
+        data = b"".join(self.chunks(TABLE_MB))
+        try:
+            text = data.decode()
+        except UnicodeDecodeError:  # what Excel writes on Windows
+            text = data.decode("cp1252", "replace")
+        return _COLOUR.sub("", text).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
+
+    @cached_property
+    def lines(self) -> list[str]:
+        ROWS.check(self.text.count("\n"))
+        lines = self.text.split("\n")
+        longest = max(lines, key=len)
+        LINE_MB.check(len(longest) / 1e6, lines.index(longest) + 1)
+        return lines
+
+    def _unpacked(self, size: int) -> Generator[bytes, None, None]:
+        with self.path.open("rb") as file:
+            packed = file.read(2) == b"\x1f\x8b"
+            file.seek(0)
+            if not packed:
+                yield from iter(lambda: file.read(size), b"")
+                return
+            with gzip.GzipFile(fileobj=file) as stream:
+                yield from _gunzip(stream, size)
+
+
+def _gunzip(stream: gzip.GzipFile, size: int) -> Iterator[bytes]:
+    held = bytearray()
+    try:
+        # `read1` hands over what it has, where `read` would lose a partial chunk at a break in the stream.
+        while piece := stream.read1(size - len(held)):
+            held += piece
+            if len(held) == size:
+                yield bytes(held)
+                held.clear()
+    except EOFError:
+        if held:
+            yield bytes(held)
+        raise CutShortError("the gzip stream is cut short; copy or record the file again") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise TraceError(f"the gzip stream is damaged ({error}); copy or record the file again") from None
+    if held:
+        yield bytes(held)

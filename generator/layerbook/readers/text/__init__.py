@@ -1,0 +1,1 @@
+"""What all readers of tables and logs share: cells, numbers in any locale, units and JSON."""

@@ -1,0 +1,100 @@
+"""Finds a table in a text, whatever stands above it and whatever separates its cells."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from layerbook.model.errors import TraceError
+
+SPACES = "  "  # cells that are lined up with runs of spaces
+DELIMITERS = ("\t", "|", ";", ",", SPACES)
+
+_RULE = re.compile(r"[\s|:+=,;-]*[-=]{2}[\s|:+=,;-]*|[\s|:-]*\|\s*:?-:?\s*\|[\s|:-]*")
+_LONGEST_HEADER = 200_000
+
+
+class Row(NamedTuple):
+    line: int | None
+    cells: list[str]
+
+
+@dataclass
+class Grid:
+    header: list[str]
+    rows: list[Row]
+    delimiter: str = ""  # empty for JSON
+    header_line: int | None = None
+
+
+def is_rule(line: str) -> bool:
+    return line.lstrip()[:1] in "|:+=-" and bool(_RULE.fullmatch(line[:2000]))
+
+
+def split_cells(line: str, delimiter: str) -> list[str]:
+    """The cells of one line."""
+    if delimiter == SPACES:
+        return re.split(r"\s{2,}", line.strip())
+    if delimiter == "|":
+        cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
+        return [_unmarked(cell.replace("\\|", "|").strip()) for cell in cells]
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:
+        return [line]
+
+
+def find_grid(lines: list[str], hint: re.Pattern[str], is_header: Callable[[list[str]], bool]) -> Grid | None:
+    """The table under the first line that `is_header` accepts. Only lines that match `hint` are tried."""
+    for number, line in enumerate(lines):
+        if len(line) > _LONGEST_HEADER or not hint.search(line):
+            continue
+        line = _whole_record(lines, number)
+        splits = [(split_cells(line, delimiter), delimiter) for delimiter in DELIMITERS if delimiter in line]
+        if accepted := [(cells, delimiter) for cells, delimiter in splits if is_header(cells)]:
+            header, delimiter = max(accepted, key=lambda split: len(split[0]))
+            start = number + 1 + line.count("\n")
+            return Grid(header, list(_rows(lines, start, delimiter)), delimiter, number + 1)
+    return None
+
+
+def _whole_record(lines: list[str], number: int) -> str:
+    """A header line, with the lines that follow where a quoted cell holds line breaks."""
+    for end in range(number + 1, number + 8):
+        record = "\n".join(lines[number:end])
+        if record.count('"') % 2 == 0:
+            return record
+    return lines[number]
+
+
+def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[Row]:
+    if delimiter in ("|", SPACES):
+        for number, line in enumerate(lines[start:], start + 1):
+            if line.strip() and not is_rule(line):
+                yield Row(number, split_cells(line, delimiter))
+        return
+    reader = csv.reader((line + "\n" for line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
+    number = start + 1
+    try:
+        for cells in reader:
+            if any(cell.count("\n") > 1 and cell.count(delimiter) > 2 for cell in cells) or (
+                start + reader.line_num == len(lines) > number and "".join(lines[number - 1 :]).count('"') % 2
+            ):
+                raise TraceError("a quotation mark opens here and swallows the rows below; close or remove it", number)
+            cells = [cell.strip() for cell in cells]
+            if any(cells) and not is_rule(lines[number - 1]):
+                yield Row(number, cells)
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise TraceError(f"the row cannot be split into cells ({error}); look for an unclosed quote", number) from None
+
+
+def _unmarked(cell: str) -> str:
+    """A Markdown cell without the bold or code marks around it."""
+    for mark in ("**", "`"):
+        if len(cell) > 2 * len(mark) and cell.startswith(mark) and cell.endswith(mark):
+            cell = cell[len(mark) : -len(mark)]
+    return cell.replace("\\_", "_")
