@@ -51,7 +51,9 @@ def list_traces(target: Path) -> Listing:
         listing.problems.append(Problem(listing.name(path), cause))
 
     for folder, folders, files in os.walk(target, onerror=lambda e: report(Path(e.filename), str(e.strerror))):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in ("__pycache__", "__MACOSX"))
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(".") and name not in ("__pycache__", "__MACOSX")
+        )
         for path in (Path(folder, name) for name in sorted(files + folders) if not name.startswith(".")):
             if path.name.endswith(SUFFIX) and not path.with_name(path.name.removesuffix(SUFFIX)).is_file():
                 report(path, f"it describes no trace; its name must be the trace's whole file name plus {SUFFIX}")

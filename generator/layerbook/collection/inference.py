@@ -21,7 +21,11 @@ _MXNET_BASICS = {"Convolution", "Activation"}
 
 def infer_facts(run: Run) -> Facts:
     return facts_from(
-        "inferred", framework=_framework(run), batch_size=_batch_size(run), device=_device(run), precision=_precision(run)
+        "inferred",
+        framework=_framework(run),
+        batch_size=_batch_size(run),
+        device=_device(run),
+        precision=_precision(run),
     )
 
 

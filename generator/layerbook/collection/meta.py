@@ -138,7 +138,9 @@ def _compile(pattern: str) -> re.Pattern[str]:
     parts = _PLACEHOLDER.split(pattern.strip("/"))
     names = parts[1::2]
     if not names or len(set(names)) < len(names):
-        raise TraceError(f"`{_PATTERN_KEY}` must name at least one fact, and each only once, as in `{{device}}/{{model}}`")
+        raise TraceError(
+            f"`{_PATTERN_KEY}` must name at least one fact, and each only once, as in `{{device}}/{{model}}`"
+        )
     if any(part.count("*") + part.count("{") > 5 for part in pattern.split("/")):
         raise TraceError(f"`{_PATTERN_KEY}` may hold five facts and stars between two slashes")
     regex = ""

@@ -27,7 +27,7 @@ _DECLARED = (
     Column("index", "#", "id", "The layer's number: the trace's own, or else its place in execution order."),
     Column("name", "Name", "text", "The name in the trace. In PyTorch: the module, the operator and a count."),
     Column("type", "Type", "text", "The operator, as recorded."),
-    Column("family", "Family", "text", "The kind of work. It comes from the type, or from the name where there is none."),
+    Column("family", "Family", "text", "The kind of work. From the type, or from the name where there is none."),
     Column("duration_us", "Time", "us", "The layer's time; its GPU time where the GPU runs asynchronously. "
            "With several steps, the median over the steady ones.", "sum"),
     Column("min_us", "Fastest", "us", "The layer's time in its fastest steady step."),
@@ -57,7 +57,7 @@ _DECLARED = (
            "ratio of sums"),
     Column("occupancy_pct", "Occupancy", "pct", "Active warps as a share of the most that the GPU holds.",
            "time-weighted mean"),
-    Column("memory_bound", "Memory-bound", "flag", "The profiler's own label: intensity lies below the device's ridge."),
+    Column("memory_bound", "Memory-bound", "flag", "The profiler's label for an intensity below the device's ridge."),
     Column("allocated_bytes", "Allocated", "bytes", "Memory handed to the layer, even when reused. "
            "The sum is turnover, not a footprint.", "sum"),
     Column("peak_bytes", "Peak allocated", "bytes", "The most that the layer itself held at once.", "maximum"),

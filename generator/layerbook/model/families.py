@@ -24,8 +24,8 @@ _RULES = (
     ("communication", "nccl rccl gloo c10d allreduce allgather reducescatter alltoall collectivepermute paramcomms "
      "horovod crossdevicereduce", "send recv"),
     ("attention", "attention flashfwd flashbwd fmha sdpa", "attn mha"),
-    ("data movement", "transpose(?!d?conv)(?<!convtranspose)(?<![123]dtranspose) nchwtonhwc nhwctonchw reformat reorder "
-     "im2col col2im memcpy memset", ""),
+    ("data movement", "transpose(?!d?conv)(?<!convtranspose)(?<![123]dtranspose) nchwtonhwc nhwctonchw reformat "
+     "reorder im2col col2im memcpy memset", ""),
     ("convolution", "conv(?!er) winograd fprop dgrad wgrad implicitgemm scudnn", "igemm"),
     ("matmul", "matmul gemm gemv fullyconnected innerproduct addmm addbmm addmv einsum matrixmultiply cijk nvjet "
      "scaledmm", "mm bmm mv linear(?!1d) dense dot fc"),

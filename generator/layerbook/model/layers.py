@@ -73,4 +73,6 @@ def _derive(columns: dict[str, Any]) -> None:
 
 
 def _divide(above: Floats, below: Floats) -> Floats:
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0)
+    ratios = np.full(len(above), np.nan)
+    np.divide(above, below, out=ratios, where=below > 0)
+    return ratios

@@ -67,7 +67,7 @@ class _Cells:
         unit = COLUMNS[key].unit
         cells = [row.cells[column.position] for row in self.rows]
         if unit == "text":
-            return [None if key != "name" and is_missing(cell) else cell for cell in cells]
+            return [None if key != "name" and is_missing(cell) else cell.rstrip("\0") for cell in cells]
         if unit == "flag":
             return [_FLAGS.get(cell.lower()) for cell in cells]
         values = self._numbers(column, unit, self.rows)
@@ -146,7 +146,8 @@ class _Cells:
         if len(self._file_marks) == 1:
             return next(iter(self._file_marks))
         if mark == "." and self.delimiter != ";":
-            if self.delimiter != "," and column == self.header.known["duration_us"]:
+            whole_numbers = sum(other.isdigit() for other, _ in numbers)  # as where points mark thousands
+            if whole_numbers and self.delimiter == "\t" and column == self.header.known["duration_us"]:
                 self.notes.append(Note(f"The point in times such as {digits} was read as a decimal point."))
             return "."
         whole, fraction = digits.replace(mark, ""), digits.replace(mark, ".")

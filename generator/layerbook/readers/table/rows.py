@@ -14,7 +14,9 @@ from layerbook.readers.text.numbers import is_missing, split_quantity
 from layerbook.readers.text.units import TIME, plain_unit
 
 _SHOWING = re.compile(r"Showing [\d,.]+ to [\d,.]+ of ([\d,.]+) entries(?: \(filtered from ([\d,.]+))?")
-_TOTAL = re.compile(r"(?i)\W*(?:grand |overall |sub-?)?(?:totals?|totale|gesamt|summe|合计)(?: \(?(?:time|all)\b.*)?\W*")
+_TOTAL = re.compile(
+    r"(?i)\W*(?:grand |overall |sub-?)?(?:totals?|totale|gesamt|summe|合计)(?: \(?(?:time|all)\b.*)?\W*"
+)
 _STATISTIC = re.compile(r"(?i)\W*(?:sum|overall|all|average|avg|mean|median|min|max|count)\W*")
 
 
@@ -74,7 +76,7 @@ def _is_text(row: Row, header: Header, delimiter: str) -> bool:
     filled = [cell for cell in row.cells if cell]
     if not delimiter:
         return not filled
-    if row.cells[0].startswith("#") or _SHOWING.search(delimiter.join(row.cells)):
+    if row.cells[0].startswith(("#", "```")) or _SHOWING.search(delimiter.join(row.cells)):
         return True
     time = header.known["duration_us"].position
     no_time = len(row.cells) <= time or is_missing(row.cells[time])

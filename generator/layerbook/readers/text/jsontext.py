@@ -49,7 +49,8 @@ def check_nesting(text: str) -> None:
 def _documents(text: str) -> Any:
     decoder = json.JSONDecoder(strict=False)
     space = re.compile(r"\s*")
-    documents, position = [], len(text) - len(text.lstrip())
+    documents: list[Any] = []
+    position = len(text) - len(text.lstrip())
     while position < len(text) or not documents:
         document, position = decoder.raw_decode(text, position)
         documents.append(document)

@@ -1,0 +1,87 @@
+"""A per-user store of results, by content. It holds plain bytes, never pickles, and checks each entry it reads."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+_CHECKSUM_BYTES = 32
+_UNUSED_DAYS = 30
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("LAYERBOOK_CACHE_DIR") or platformdirs.user_cache_dir("layerbook")) / "entries"
+
+
+def digest(*parts: str | bytes) -> str:
+    summed = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        summed.update(len(data).to_bytes(8) + data)
+    return summed.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def code_version() -> str:
+    """Changes with any edit to Layerbook, released or not, so that no stale result is ever served."""
+    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+
+
+def fetch(key: str) -> bytes | None:
+    """The entry, unless it is missing or damaged."""
+    path = cache_folder() / key
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    with contextlib.suppress(OSError):
+        path.touch()
+    content = stored[_CHECKSUM_BYTES:]
+    return content if stored[:_CHECKSUM_BYTES] == _checksum(key, content) else None
+
+
+def store(key: str, content: bytes) -> None:
+    """Write an entry whole or not at all. A cache that cannot be written only costs time."""
+    folder = cache_folder()
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=folder, suffix=".draft")
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(_checksum(key, content) + content)
+            Path(draft).replace(folder / key)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+def cached(key: str, make: Callable[[], bytes]) -> bytes:
+    if (content := fetch(key)) is None:
+        content = make()
+        store(key, content)
+    return content
+
+
+def prune() -> None:
+    """Delete the entries that no build has used for a month."""
+    oldest = time.time() - _UNUSED_DAYS * 86_400
+    for path in cache_folder().glob("*"):
+        with contextlib.suppress(OSError):
+            if (len(path.name) == 64 or path.suffix == ".draft") and path.stat().st_mtime < oldest:
+                path.unlink()
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return bytes.fromhex(digest(key, content))

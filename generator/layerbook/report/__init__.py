@@ -1,0 +1,1 @@
+"""From numbers to the files of a site: `{path: content}`."""

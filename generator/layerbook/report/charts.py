@@ -1,0 +1,74 @@
+"""Each kind of chart, built once with named data.
+
+The browser supplies the rows, and fills in the `$names` and `["@lists"]` that differ from chart to chart.
+Text from a trace only ever travels as data, never inside a Vega expression.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import altair as alt
+
+_ROWS = alt.NamedData("rows")
+
+
+def _series() -> alt.Color:
+    scale = alt.Scale(domain=["@series"], range=["@colours"])
+    return alt.Color("series:N", scale=scale, title=None)
+
+
+def _axis(unit: str, **options: Any) -> alt.Axis:
+    return alt.Axis(labelExpr=f"human(datum.value, '{unit}')", **options)
+
+
+def _tip() -> alt.Tooltip:
+    return alt.Tooltip("tip:N")
+
+
+def sequence() -> alt.LayerChart:
+    """Bars in execution order, stacked where there are several series, with the spread as a line."""
+    scale = alt.Scale(domain=alt.ExprRef("span"), nice=False, zero=False)
+    x = alt.X("left:Q", scale=scale, title="$x", axis=alt.Axis(format="d", tickMinStep=1, grid=False))
+    y = alt.Y("top:Q", title="$y", axis=_axis("$unit", tickCount=5))
+    bars = alt.Chart(_ROWS).mark_rect(clip=True).encode(x=x, x2="right:Q", y=y, y2="bottom:Q", color=_series())
+    slots = alt.Chart(alt.NamedData("slots"))
+    spread = slots.mark_rule(opacity=0.45, clip=True).encode(x="middle:Q", y="low:Q", y2="high:Q")
+    # Bars can be thinner than the pointer, and short; the whole height above them answers for them.
+    targets = slots.mark_rect(fillOpacity=0, cursor="pointer", clip=True).encode(
+        x="left:Q", x2="right:Q", tooltip=_tip()
+    )
+    brush = alt.selection_interval(name="brush", encodings=["x"], translate=False, zoom=False)
+    return alt.LayerChart(layer=[bars, spread, targets.add_params(brush).properties(name="slots")], height=220)
+
+
+def _labels() -> alt.Y:
+    """One line per row. Rows go by number, since their labels need not differ."""
+    axis = alt.Axis(labelExpr="labels[datum.value]", labelLimit=alt.ExprRef("room"), ticks=False, domain=False)
+    return alt.Y("line:O", title=None, axis=axis)
+
+
+def ranked() -> alt.LayerChart:
+    """Horizontal bars, each with its value written beside it."""
+    scale = alt.Scale(domain=alt.ExprRef("span"), nice=False)
+    x = alt.X("start:Q", title="$x", scale=scale, axis=_axis("$unit", tickCount=4))
+    rows = alt.Chart(_ROWS).encode(y=_labels(), tooltip=_tip())
+    bars = rows.mark_bar(height=16).encode(x=x, x2="end:Q", color=_series())
+    values = rows.mark_text(align="left", dx=4).encode(x="far:Q", text="text:N")
+    return alt.LayerChart(layer=[bars, values])
+
+
+def mix() -> alt.Chart:
+    """Shares side by side, each bar adding up to 100%."""
+    x = alt.X("start:Q", title="$x", scale=alt.Scale(domain=[0, 100]), axis=_axis("pct", tickCount=5))
+    bars = alt.Chart(_ROWS).mark_bar(height=19, cursor="pointer", clip=True)
+    chart: alt.Chart = bars.encode(x=x, x2="end:Q", y=_labels(), color=_series(), tooltip=_tip())
+    return chart
+
+
+KINDS = (sequence, ranked, mix)
+
+
+def specifications() -> dict[str, dict[str, Any]]:
+    specs = {kind.__name__: kind().to_dict() for kind in KINDS}
+    return {name: {key: spec[key] for key in spec.keys() - {"$schema", "config"}} for name, spec in specs.items()}

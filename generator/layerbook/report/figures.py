@@ -1,0 +1,76 @@
+"""A run's facts and headline figures in words, for its page and for the terminal."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from layerbook.analysis.breakdown import layers_making
+from layerbook.analysis.totals import Totals, inputs_per_s
+from layerbook.model.facts import FACTS
+from layerbook.model.run import Run
+from layerbook.model.units import counted, human, significant
+
+_ALWAYS_SHOWN = ("framework", "device", "batch_size")
+
+
+class Figure(NamedTuple):
+    label: str
+    value: str
+    remark: str = ""
+
+
+def fact_figures(run: Run) -> list[Figure]:
+    """The facts, each with its source as the remark."""
+    figures = []
+    for name, kind in FACTS.items():
+        if name in run.facts and name not in ("model", "notes"):
+            fact = run.facts[name]
+            value = human(fact.value, "us" if name == "latency_us" else "number" if "peak" in name else "text")
+            figures.append(Figure(kind.label, value, fact.source))
+        elif name in _ALWAYS_SHOWN:
+            figures.append(Figure(kind.label, "not recorded"))
+    return figures
+
+
+def headline_figures(run: Run, totals: Totals) -> list[Figure]:
+    figures = [*_time_figures(run, totals)]
+    if (rate := inputs_per_s(run, totals)) is not None:
+        figures.append(Figure("Inputs per second", significant(rate), f"from the {totals.time_kind}"))
+    if totals.duration_us:
+        half, most = layers_making(run, 0.5), layers_making(run, 0.8)
+        figures.append(Figure("Half the time is in", counted(half, run.rows), f"four fifths in {most:,}"))
+    if totals.flops:
+        origin = run.origins.get("flops")
+        rate_text = f"at {human(totals.gflops_per_s, 'gflops')}" if totals.gflops_per_s else ""
+        figures.append(Figure("Work", human(totals.flops, "flops"), ", ".join(filter(None, [origin, rate_text]))))
+    if totals.peak_memory_bytes:
+        figures.append(Figure("Peak memory", human(totals.peak_memory_bytes, "bytes"), "the most in use at once"))
+    return figures
+
+
+def _time_figures(run: Run, totals: Totals) -> list[Figure]:
+    figures = []
+    if totals.step_us:
+        steps = [step.step_us for step in run.steady_steps]
+        if run.basis == "capture":
+            label, remark = "Capture length", "wall time, no steps marked"
+        elif "latency_us" in run.facts:
+            label, remark = "Step time", run.facts["latency_us"].source
+        elif len(steps) > 1:
+            label, remark = (
+                "Step time",
+                f"median of {len(steps)}: {human(min(steps), 'us')} to {human(max(steps), 'us')}",
+            )
+        else:
+            label, remark = "Step time", "one step" if steps else "recorded"
+        figures.append(Figure(label, human(totals.step_us, "us"), remark))
+    remark = counted(len(run.layers), run.rows) + (", whole capture" if run.basis == "capture" else "")
+    if run.stated_total_us and abs(run.stated_total_us - totals.duration_us) > 0.005 * totals.duration_us:
+        remark += f"; the file states {human(run.stated_total_us, 'us')}"
+    all_on_gpu = totals.gpu_us == totals.duration_us
+    label = f"GPU time of {run.rows}s" if all_on_gpu else f"Sum of {run.rows}s"
+    figures.append(Figure(label, human(totals.duration_us, "us"), remark))
+    if totals.gpu_us and not all_on_gpu and totals.time_us:
+        share = human(100 * totals.gpu_us / totals.time_us, "pct")
+        figures.append(Figure("GPU time", human(totals.gpu_us, "us"), f"{share} of the {totals.time_kind}"))
+    return figures

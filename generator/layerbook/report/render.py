@@ -1,0 +1,78 @@
+"""Jinja, set up so that text from a trace stays text in HTML, in Markdown and under other plugins."""
+
+from __future__ import annotations
+
+import html
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from layerbook.model.errors import SiteError
+from layerbook.model.text import printable
+from layerbook.model.units import counted, human, listed
+from layerbook.report.addresses import ASSETS, root_from
+from layerbook.report.widgets import Widgets
+
+Files = dict[str, bytes]
+
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package in a wheel; at the top of the repository in a checkout.
+TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1] / "templates"
+
+_ACTIVE = re.compile(r"""[&<>"'`*{}\[\]\\|$~^@]|(?<![^\W_])_|_(?![^\W_])|==|\+\+|:(?=\S)|#(?![\w=])|www\.""")
+
+
+def escape(value: object) -> Markup:
+    if isinstance(value, Markup):
+        return value
+    return Markup(_ACTIVE.sub(lambda match: f"&#{ord(match[0][0])};{match[0][1:]}", printable(str(value))))
+
+
+def _title(text: str) -> Markup:
+    """A title for the front matter. Themes put it into their pages as it is, so it must be HTML already."""
+    safe = html.escape(printable(text)).replace("{", "&#123;")
+    return Markup(json.dumps(safe, ensure_ascii=False))
+
+
+@cache
+def _environment(overrides: Path | None) -> jinja2.Environment:
+    builtin = jinja2.FileSystemLoader(TEMPLATES)
+    loaders = [jinja2.FileSystemLoader(overrides)] if overrides else []
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([*loaders, builtin, jinja2.PrefixLoader({"layerbook": builtin})]),
+        autoescape=True,
+        finalize=escape,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(human=human, counted=counted, listed=listed, page_title=_title)
+    return environment
+
+
+def render(template: str, overrides: Path | None = None, **context: Any) -> str:
+    try:
+        return _environment(overrides).get_template(template).render(context)
+    except jinja2.TemplateSyntaxError as error:
+        raise SiteError(f"{error.filename}, line {error.lineno}: {error.message}") from None
+    except (jinja2.TemplateError, RecursionError) as error:
+        if not overrides:
+            raise
+        hint = f'; an override extends "layerbook/{template}"' if isinstance(error, RecursionError) else ""
+        raise SiteError(f"the template {template} in {overrides} failed: {error}{hint}") from None
+
+
+def render_page(template: str, folder: str, widgets: Widgets, overrides: Path | None, **context: Any) -> Files:
+    """A page, and the data file beside it where it has tables or charts."""
+    root, prefix = root_from(folder), f"{folder}/" if folder else ""
+    page = {"root": root, "assets": root + ASSETS, "tables": widgets.tables, "charts": widgets.charts}
+    files = {f"{prefix}index.md": render(template, overrides, data="data.js", **page, **context).encode()}
+    if widgets.tables or widgets.extra:
+        files[f"{prefix}data.js"] = widgets.script()
+    return files

@@ -1,0 +1,31 @@
+"""A run as `layerbook show --json` prints it. Keys are public: add to them, never rename or remove one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from layerbook.analysis.totals import totals_of
+from layerbook.model.facts import FACTS
+from layerbook.model.run import Run
+
+SCHEMA = 1
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    columns = {key: run.values(key) for key in run.layers.columns}
+    if "memory_bound" in columns:
+        columns["memory_bound"] = [None if flag is None else bool(flag) for flag in columns["memory_bound"]]
+    return {
+        "schema": SCHEMA,
+        "format": run.format,
+        "basis": run.basis,
+        "facts": {name: run.facts.get(name, {"value": None, "source": None}) for name in FACTS},
+        "totals": totals_of(run),
+        "capture": run.capture,
+        "layers": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        "origins": run.origins,
+        "operators": run.operators,
+        "kernels": run.kernels,
+        "findings": [],
+        "notes": run.notes,
+    }

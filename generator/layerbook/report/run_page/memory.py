@@ -1,0 +1,30 @@
+"""Memory by layer and by type."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from layerbook.analysis.totals import Totals
+from layerbook.model.run import Run
+from layerbook.report.run_page.layers import per_layer
+from layerbook.report.run_page.time import ranked
+from layerbook.report.widgets import Widgets
+
+
+def add(run: Run, totals: Totals, widgets: Widgets) -> None:
+    def present(key: str) -> bool:
+        return bool(np.nan_to_num(run.numbers(key)).any())
+
+    for key, what in (("allocated_bytes", "Memory allocated"), ("output_bytes", "Output size")):
+        if present(key):
+            widgets.charts["memory"] = per_layer(run, what, [key])
+            if "types" in widgets.tables:
+                widgets.charts["memory-by-type"] = ranked(f"{what} by type", "types", "type", key)
+            break
+    else:
+        if present("peak_bytes"):
+            widgets.charts["memory"] = per_layer(run, "Peak memory", ["peak_bytes"])
+    if present("in_use_bytes"):
+        widgets.charts["memory-in-use"] = per_layer(run, "Memory in use", ["in_use_bytes"])
+    if present("scratch_bytes"):
+        widgets.charts["scratch"] = per_layer(run, "Scratch memory", ["scratch_bytes"])

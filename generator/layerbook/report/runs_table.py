@@ -1,0 +1,68 @@
+"""The table of runs that the overview and each model's page share."""
+
+from __future__ import annotations
+
+from layerbook.model.columns import Column
+from layerbook.model.facts import FACTS
+from layerbook.model.families import FAMILIES
+from layerbook.model.units import human
+from layerbook.report import addresses
+from layerbook.report.summary import Summary, distinct_labels
+from layerbook.report.widgets import Chart, Table
+
+Models = dict[str, list[Summary]]
+
+TIME = Column("time_us", "Time", "us", "Step time where it is known, else the sum of layers.")
+_TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
+_FACTS = ("framework", "device", "batch_size", "precision", "variant", "rank", "commit", "date")
+
+
+def landing_folder(model: str, runs: list[Summary]) -> str:
+    """A model with one run leads straight to it."""
+    return addresses.run_folder(runs[0].path) if len(runs) == 1 else addresses.model_folder(model)
+
+
+def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
+    runs = [run for group in models.values() for run in group]
+    labels = [label for group in models.values() for label in distinct_labels(group)]
+    links = [addresses.link(folder, addresses.run_folder(run.path)) for run in runs]
+    # Sorting by time keeps devices, batches and kinds of time apart, so that no order reads as a ranking across them.
+    options = {"noun": "runs", "filters": _FACTS[:3], "sort_within": {"time_us": ["device", "batch_size", "time_kind"]}}
+    table = Table(preview=25, interactive=len(runs) > 1, options=options)
+    if with_models:
+        landings = {model: addresses.link(folder, landing_folder(model, group)) for model, group in models.items()}
+        table.add(Column("model", "Model"), [run.model for run in runs], links=[landings[run.model] for run in runs])
+    alone = [with_models and len(models[run.model]) == 1 for run in runs]
+    shown = ["report" if single else label for single, label in zip(alone, labels, strict=True)]
+    table.add(
+        Column("run", "Run", "text", "What sets the run apart within its model."), shown, links=links, hidden=all(alone)
+    )
+    for name in _FACTS:
+        column = Column(
+            name, FACTS[name].label, "id" if name in ("batch_size", "rank") else "text", FACTS[name].meaning
+        )
+        table.add(column, [run.fact(name) for run in runs], hidden=name not in _FACTS[:3])
+    table.add(TIME, [run.totals.time_us for run in runs]).add(_TIME_KIND, [run.time_kind for run in runs])
+    table.add(Column("layer_count", "Layers", "count"), [run.layer_count for run in runs], hidden=not with_models)
+    table.add(Column("main_family", "Most time in"), [_main_family(run) for run in runs])
+    for family in FAMILIES:
+        column = Column(family, f"{family.capitalize()} share", "pct", "Of the sum of layers.")
+        table.add(column, [_share(run, family) for run in runs], hidden=True)
+    titles = [run.model if single else f"{run.model}: {label}" if with_models else label
+              for run, single, label in zip(runs, alone, labels, strict=True)]  # fmt: skip
+    table.add(Column("title", "Title"), titles, hidden=True)
+    return table.add(Column("path", "File"), [run.path for run in runs], hidden=True)
+
+
+def mix_chart() -> Chart:
+    options = {"label": "title", "values": FAMILIES, "link": "run", "group": "model", "x": "Share of the sum of layers"}
+    return Chart("mix", "Operator mix by family", "runs", options)
+
+
+def _share(run: Summary, family: str) -> float | None:
+    return round(100 * run.family_us[family] / run.totals.duration_us, 3) if family in run.family_us else None
+
+
+def _main_family(run: Summary) -> str | None:
+    family = next(iter(run.family_us), None)
+    return family and f"{family}, {human(_share(run, family), 'pct')}"

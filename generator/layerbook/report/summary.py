@@ -1,0 +1,65 @@
+"""What the pages about many runs need to know of each."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from layerbook.analysis.breakdown import by_family
+from layerbook.analysis.totals import Totals, inputs_per_s, totals_of
+from layerbook.model.facts import Facts, Value
+from layerbook.model.run import Basis, RowKind, Run
+
+
+class Summary(Struct):
+    path: str
+    basis: Basis
+    rows: RowKind
+    facts: Facts
+    totals: Totals
+    inputs_per_s: float | None
+    layer_count: int
+    family_us: dict[str, float]  # the largest first
+    warnings: list[str]
+
+    def fact(self, name: str) -> Value | None:
+        return self.facts[name].value if name in self.facts else None
+
+    @property
+    def model(self) -> str:
+        return str(self.fact("model"))
+
+    @property
+    def time_kind(self) -> str:
+        return "whole capture" if self.basis == "capture" else self.totals.time_kind
+
+
+def summarise(run: Run) -> Summary:
+    totals, families = totals_of(run), by_family(run)
+    family_us = zip(families.labels, families.combined("duration_us").tolist(), strict=True)
+    return Summary(
+        path=run.path,
+        basis=run.basis,
+        rows=run.rows,
+        facts=run.facts,
+        totals=totals,
+        inputs_per_s=inputs_per_s(run, totals),
+        layer_count=len(run.layers),
+        family_us={family: time for family, time in family_us if time > 0},
+        warnings=[note.text for note in run.notes if note.kind == "warning"],
+    )
+
+
+def describe(facts: Facts, names: tuple[str, ...]) -> str:
+    """Some facts in a few words: `Tesla T4 · batch 8 · fp16`."""
+    prefixes = {"batch_size": "batch ", "rank": "rank "}
+    return " · ".join(f"{prefixes.get(name, '')}{facts[name].value}" for name in names if name in facts)
+
+
+def distinct_labels(runs: list[Summary]) -> list[str]:
+    """For the runs of one model, the fewest words that tell them apart."""
+    names = ("framework", "device", "batch_size", "precision", "variant", "rank", "commit", "date")
+    differing = tuple(name for name in names if len({run.fact(name) for run in runs}) > 1)
+    if "commit" in differing:
+        differing = tuple(name for name in differing if name != "date")
+    labels = [describe(run.facts, differing) for run in runs]
+    return [label if label and labels.count(label) == 1 else run.path for label, run in zip(labels, runs, strict=True)]

@@ -1,0 +1,5 @@
+// This file comes last: elements start as soon as they are defined.
+
+customElements.define("lb-chart", ChartWidget);
+customElements.define("lb-table", TableWidget);
+customElements.define("lb-find", FindWidget);

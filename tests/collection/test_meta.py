@@ -1,0 +1,65 @@
+import pytest
+
+import layerbook
+from helpers import TABLE, write
+from layerbook import TraceError
+from layerbook.collection.discovery import list_traces
+from layerbook.collection.loader import list_entries
+
+
+def declared(folder, files):
+    entries, problems = list_entries(list_traces(write(folder, files)))
+    assert not problems
+    return {name: fact.value for name, fact in entries[0].declared.items()}
+
+
+def test_the_nearest_declaration_wins_and_a_key_beats_a_pattern(tmp_path):
+    files = {
+        ".meta.yml": "path_pattern: batch_{batch_size}/{device}/{model}\nmodel: Net\nprecision: fp32\nvariant: far",
+        "batch_8/.meta.yml": "precision: fp16\nvariant: near",
+        "batch_8/T4/resnet.csv.gz.meta.yml": "variant: nearest",
+        "batch_8/T4/resnet.csv.gz": TABLE,
+    }
+    expected = {"batch_size": 8, "device": "T4", "model": "Net", "precision": "fp16", "variant": "nearest"}
+    assert declared(tmp_path, files) == expected
+
+
+def test_a_pattern_takes_the_name_without_its_suffixes(tmp_path):
+    files = {".meta.yml": "path_pattern: '{model}_b{batch_size}'", "bert_base_b16.pt.trace.json": TABLE}
+    assert declared(tmp_path, files) == {"model": "bert_base", "batch_size": 16}
+
+
+def test_values_stay_as_written(tmp_path):
+    files = {"a.csv": TABLE, ".meta.yml": "commit: 0123456\nvariant: no\nmodel: 1.10\ndate: 2026-03-31T14:30+02:00"}
+    expected = {"commit": "0123456", "variant": "no", "model": "1.10", "date": "2026-03-31 12:30:00"}
+    assert declared(tmp_path, files) == expected
+
+
+def test_the_search_stops_at_the_traces_folder_or_the_repository(tmp_path):
+    files = {".meta.yml": "rank: 1", "repo/.git/HEAD": "", "repo/.meta.yml": "device: T4", "repo/traces/a.csv": TABLE}
+    write(tmp_path, files)
+    assert declared(tmp_path / "repo/traces", {}) == {}
+    run = layerbook.load(tmp_path / "repo/traces/a.csv")
+    assert (run.fact("device"), run.facts["device"].source, run.fact("rank")) == ("T4", "declared", None)
+
+
+@pytest.mark.parametrize(
+    ("meta", "message"),
+    [
+        ("model: a\nbatchsize: 8", "line 2: unknown key `batchsize`; did you mean `batch_size`"),
+        ("zzz: 1", "the keys are model, framework"),
+        ("batch_size: eight", "`batch_size` must be a whole number"),
+        ("latency_us: 5 ms", "must be a plain number"),
+        ("date: 31/03/2026", "must be a date such as"),
+        ("model: a\nmodel: b", "given twice"),
+        ("path_pattern: '{modle}'", "did you mean `model`"),
+        ("path_pattern: {model}/x", "put quotes around"),
+        ("- model", "lines of `key: value`"),
+        ("a: &a x\nb: [" + "*a," * 99 + "]", "LAYERBOOK_MAX_YAML_ALIASES"),
+        ("a: " + "[" * 500, "LAYERBOOK_MAX_NESTING"),
+    ],
+)
+def test_mistakes_get_a_helpful_error(load, meta, message):
+    with pytest.raises(TraceError, match=message) as caught:
+        load(TABLE, meta=meta)
+    assert "trace.dat.meta.yml" in str(caught.value)

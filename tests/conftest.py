@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import layerbook
+from helpers import ROOT, build_mkdocs, write
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["LAYERBOOK_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Load a trace from its content, under a name that says nothing of its format."""
+
+    def load(content, name="trace.dat", meta=None):
+        write(tmp_path, {name: content} | ({f"{name}.meta.yml": meta} if meta else {}))
+        return layerbook.load(tmp_path / name)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def demo_site(tmp_path_factory, private_cache):
+    """This repository's own site, built strictly."""
+    return build_mkdocs(ROOT / "mkdocs.yml", site_dir=str(tmp_path_factory.mktemp("demo") / "book"), strict=True)

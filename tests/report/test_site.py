@@ -1,0 +1,54 @@
+import markdown
+import pytest
+
+from helpers import TABLE, write
+from layerbook.report.addresses import model_folder, run_folder
+from layerbook.report.charts import specifications
+from layerbook.report.render import escape
+from layerbook.report.site import build_site
+
+
+def page(site, path):
+    return site.files[f"{run_folder(path)}/index.md"].decode()
+
+
+def test_addresses_are_fixed():
+    """The hashes are the first eight digits of `printf NAME | sha256sum`."""
+    assert run_folder("abc") == "runs/abc-ba7816bf"
+    assert model_folder("abc") == "models/abc-ba7816bf"
+    assert len({run_folder(path) for path in ("a.csv", "A.csv", "a csv", "a/csv", "../a.csv")}) == 5
+
+
+def test_a_bad_file_costs_only_itself(tmp_path):
+    files = {"good.csv": TABLE, "bad.csv": TABLE + "fc,Gemm,slow\n", "notes.txt": "Recorded on Monday."}
+    site = build_site(write(tmp_path, files))
+    assert site.run_count == 1
+    assert [(problem.path, problem.line) for problem in site.problems] == [("bad.csv", 4)]
+    assert [problem.path for problem in site.passed_over] == ["notes.txt"]
+    assert "is not a number" in site.files["index.md"].decode()
+
+
+def test_sections_appear_only_with_their_data(tmp_path):
+    with_memory = "name,time (us),allocated (bytes)\nconv,3,64\nrelu,1,32\n"
+    site = build_site(write(tmp_path, {"plain.csv": TABLE, "memory.csv": with_memory}))
+    assert "## Memory" in page(site, "memory.csv")
+    assert "## Memory" not in page(site, "plain.csv")
+    assert "## GPU" not in page(site, "plain.csv")
+    assert "left out: shapes, GPU time, FLOPs, DRAM traffic, occupancy and memory" in page(site, "plain.csv")
+
+
+def test_an_empty_folder_gives_a_site_that_says_so(tmp_path):
+    assert "no runs yet" in build_site(tmp_path).files["index.md"].decode()
+
+
+@pytest.mark.parametrize("text", ["<b>x</b>", "*x* _y_ `z`", "[x](y) ![i](j)", "a | b", "{{ x }} {: #id }", "x\n# y"])
+def test_escaped_text_makes_no_markup(text):
+    converted = markdown.markdown(escape(text), extensions=["extra"])
+    assert converted.count("<") == 2
+    assert "{" not in converted
+
+
+def test_charts_take_their_rows_by_name():
+    specs = specifications()
+    assert specs["mix"]["data"] == {"name": "rows"}
+    assert not any("datasets" in spec for spec in specs.values())

@@ -1,0 +1,3 @@
+model: DenseNet-121
+framework: MXNet
+batch_size: 32

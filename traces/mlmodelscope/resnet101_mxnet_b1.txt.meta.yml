@@ -1,0 +1,3 @@
+model: ResNet-101 v1
+framework: MXNet
+batch_size: 1
