@@ -23,6 +23,7 @@ class Listing:
     folder: Path  # what the published paths start from
     files: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    single: bool = False
 
     def name(self, path: Path) -> str:
         """A file's path as the site and messages give it."""
@@ -42,7 +43,7 @@ def list_traces(target: Path) -> Listing:
     """The candidates in a folder, in a fixed order; or the one file given."""
     target = target.resolve()
     if target.is_file():
-        return Listing(repository_root(target), target.parent, [target])
+        return Listing(repository_root(target), target.parent, [target], single=True)
     if not target.is_dir():
         raise SiteError(f"{target}: no such file or folder")
     listing = Listing(target, target)

@@ -10,10 +10,14 @@ from layerbook.collection.discovery import Listing, list_traces, printable_path
 from layerbook.collection.inference import infer_facts
 from layerbook.collection.meta import Declarations
 from layerbook.collection.names import model_name
+from layerbook.collection.per_step import per_step
 from layerbook.model.errors import Problem, TraceError
 from layerbook.model.facts import Fact, Facts
 from layerbook.model.run import Run
 from layerbook.readers.source import Source
+
+# The declared facts that change how a file is read. All others apply afterwards.
+_READING_FACTS = ("steps", "warmup_steps")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,11 @@ class Entry:
     path: str
     model: str
     declared: Facts
+    in_folder: bool
+
+    def source(self) -> Source:
+        steps, warmup_steps = (int(self.declared[n].value) if n in self.declared else None for n in _READING_FACTS)
+        return Source(self.file, (), steps, warmup_steps, self.in_folder)
 
 
 def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
@@ -32,7 +41,7 @@ def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
     for file in listing.files:
         model = printable_path(Path(model_name(file, listing.root)))
         try:
-            entries.append(Entry(file, listing.name(file), model, declarations.facts(file)))
+            entries.append(Entry(file, listing.name(file), model, declarations.facts(file), not listing.single))
         except TraceError as error:
             problems.append(Problem(listing.name(file), error.cause))
         except OSError as error:
@@ -42,11 +51,13 @@ def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
 
 def load_entry(entry: Entry) -> Run:
     try:
-        run = readers.read(Source(entry.file))
+        run = readers.read(entry.source())
     except TraceError as error:
         raise type(error)(error.cause, error.line, entry.path) from None
     except OSError as error:
         raise TraceError(f"it cannot be opened: {error.strerror}", path=entry.path) from None
+    if run.basis == "capture" and "steps" in entry.declared:
+        run = per_step(run, int(entry.declared["steps"].value))
     run.path = entry.path
     run.facts = {"model": Fact(entry.model, "inferred")} | infer_facts(run) | run.facts | entry.declared
     if not run.has("type"):

@@ -21,12 +21,12 @@ FAMILIES = (
 # Each family has fragments, which match anywhere in the type with its punctuation removed, and words, which must
 # stand alone (`add` is not in `padding`). The first family to match wins, so a fused `ConvRelu` is a convolution.
 _RULES = (
-    ("communication", "nccl rccl gloo c10d allreduce allgather reducescatter alltoall collectivepermute paramcomms "
-     "horovod crossdevicereduce", "send recv"),
+    ("communication", "c10d allreduce allgather reducescatter alltoall collectivepermute paramcomms "
+     "horovod crossdevicereduce", "send recv nccl rccl msccl gloo"),
     ("attention", "attention flashfwd flashbwd fmha sdpa", "attn mha"),
     ("data movement", "transpose(?!d?conv)(?<!convtranspose)(?<![123]dtranspose) nchwtonhwc nhwctonchw reformat "
      "reorder im2col col2im memcpy memset", ""),
-    ("convolution", "conv(?!er) winograd fprop dgrad wgrad implicitgemm scudnn", "igemm"),
+    ("convolution", "conv(?!er) winograd fprop implicitgemm scudnn", "igemm dgrad wgrad"),
     ("matmul", "matmul gemm gemv fullyconnected innerproduct addmm addbmm addmv einsum matrixmultiply cijk nvjet "
      "scaledmm", "mm bmm mv linear(?!1d) dense dot fc"),
     ("normalisation", "batchnorm layernorm groupnorm instancenorm rmsnorm normali[sz] localresponse", "lrn bn mvn"),

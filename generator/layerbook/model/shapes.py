@@ -25,3 +25,10 @@ def parse_shapes(text: str | None) -> tuple[Shape, ...]:
 
 def write_shapes(shapes: Iterable[Sequence[int]]) -> str | None:
     return " ".join(f"[{','.join(map(str, shape))}]" for shape in shapes) or None
+
+
+def as_shape(dims: object) -> Shape:
+    """A list of dimensions from a trace. Anything else gives the empty shape."""
+    if isinstance(dims, list) and len(dims) < 13 and all(type(size) is int and 0 <= size < 2**48 for size in dims):
+        return tuple(dims)
+    return ()

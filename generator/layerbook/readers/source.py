@@ -31,6 +31,7 @@ class Source:
     companions: tuple[Path, ...] = ()  # files beside it that a reader may open too
     steps: int | None = None  # declared by the user
     warmup_steps: int | None = None
+    in_folder: bool = False  # read with the files around it, rather than named by itself
 
     @cached_property
     def raw_head(self) -> bytes:
@@ -70,6 +71,11 @@ class Source:
             if self.encoding != "utf-8":
                 chunk = decoder.decode(chunk).encode()
             yield chunk.removeprefix(codecs.BOM_UTF8) if first else chunk
+
+    def holds(self, needle: bytes) -> bool:
+        """Whether some ASCII stands in the first few megabytes."""
+        with closing(self._unpacked(8 * CHUNK_BYTES)) as chunks:
+            return needle.decode() in next(chunks, b"").decode(self.encoding, "replace")
 
     @cached_property
     def text(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from layerbook.analysis.breakdown import layers_making
+from layerbook.analysis.steps import step_median
 from layerbook.analysis.totals import Totals, inputs_per_s
 from layerbook.model.facts import FACTS
 from layerbook.model.run import Run
@@ -70,7 +71,13 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
     all_on_gpu = totals.gpu_us == totals.duration_us
     label = f"GPU time of {run.rows}s" if all_on_gpu else f"Sum of {run.rows}s"
     figures.append(Figure(label, human(totals.duration_us, "us"), remark))
-    if totals.gpu_us and not all_on_gpu and totals.time_us:
+    busy, outside = step_median(run, "gpu_busy_us"), step_median(run, "outside_us")
+    if busy and totals.step_us:
+        figures.append(Figure("GPU busy", human(100 * busy / totals.step_us, "pct"), f"of the {run.basis}"))
+    elif outside and totals.step_us:
+        share = human(100 * outside / totals.step_us, "pct")
+        figures.append(Figure("Outside layers", human(outside, "us"), f"{share} of the {run.basis}"))
+    elif totals.gpu_us and not all_on_gpu and totals.time_us:
         share = human(100 * totals.gpu_us / totals.time_us, "pct")
         figures.append(Figure("GPU time", human(totals.gpu_us, "us"), f"{share} of the {totals.time_kind}"))
     return figures

@@ -39,7 +39,7 @@ function chartTheme(style, width) {
     view: { stroke: null },
     mark: { aria: false }, // the tables say the same to a screen reader, and say it better
     axis: { ...guide, domainColor: rule, tickColor: rule, gridColor: rule, labelPadding: 5, labelOverlap: "greedy", labelSeparation: 8 },
-    legend: { ...guide, orient: "bottom", columns: Math.max(2, Math.floor(width / 135)), offset: 8, symbolOpacity: 1, labelLimit: 200 },
+    legend: { ...guide, orient: "bottom", columns: Math.max(2, Math.floor(width / 115)), offset: 8, symbolOpacity: 1, labelLimit: 200 },
     text: { color: text, fontSize: 11.5 },
     rule: { color: text },
     title: { color: text, anchor: "start", fontSize: 14 },
@@ -102,7 +102,7 @@ class ChartWidget extends Widget {
     };
     const spec = JSON.parse(JSON.stringify(specs[this.chart.kind]), fill);
     spec.params = [...Object.entries(plan.params ?? {}).map(([name, value]) => ({ name, value })), ...(spec.params ?? [])];
-    const config = chartTheme(style, overrides.width);
+    const config = chartTheme(style, overrides.width - (plan.params?.room ?? 60));
     config.legend.disable = plan.series.length < 2 || plan.legend === false;
     const datasets = structuredClone(plan.datasets);
     Object.assign(spec, { datasets, config, autosize: { type: "fit-x", contains: "padding" }, ...plan.size, ...overrides });

@@ -15,7 +15,7 @@ function fillCell(cell, column, value, link) {
   if (column.key === "family") cell.dataset.family = text;
   if (column.key === "share_pct" && value) cell.style.setProperty("--share", `${value}%`);
   const shown = column.key === "cause" ? text : shorten(text, 160);
-  if (value !== null && String(value) !== shown) cell.title = value;
+  if (value !== null && (String(value) !== shown || shown.length > 20)) cell.title = value;
   const pieces = shown.split(/(?<=\/)/).flatMap((piece, place) => (place ? [el("wbr"), piece] : [piece]));
   cell.replaceChildren(...(link && value !== null ? [el("a", { href: link }, ...pieces)] : pieces));
   return cell;

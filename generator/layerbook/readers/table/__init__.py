@@ -54,6 +54,6 @@ def _find(source: Source) -> Grid:
         grid = find_grid(source.lines, HINT, is_header) or find_grid(source.lines[:50], HINT, is_near_header)
     if grid:
         return grid
-    if re.search(r"\.(csv|tsv)(\.gz)?$", source.path.name.lower()) and re.search(r"(?i)\blayer|conv|relu", source.head):
+    if re.search(r"\.(csv|tsv)(\.gz)?$", source.path.name.lower()) and re.search(r"(?i)conv|relu", source.head[:500]):
         raise TraceError("it has no header row that names a layer and a duration, such as `name,duration (us)`")
     raise NotATraceError("it is in no known profiler format, and holds no table with a name and a duration column")

@@ -26,7 +26,7 @@ _SPELLINGS = {
     "index": ("index|idx", "id|no|nr|num|number|order|#"),
     "duration_us": (f"self{_TIME}", f"{_AVERAGE}?{_KIND}{_TIME}{_AVERAGE}?|{_AVERAGE}",
                     f"(?:median|p50){_KIND}{_TIME}?|{_TIME}(?:median|p50)", f"total{_KIND}{_TIME}?|{_TIME}total"),
-    "gpu_us": (f"{_AVERAGE}?(?:gpu|cuda|device|kernel){_TIME}?",),
+    "gpu_us": (f"{_AVERAGE}?(?:(?:gpu|cuda|device|kernel){_TIME}|gpu|cuda)",),
     "non_gpu_us": (f"nongpu{_TIME}?",),
     "host_us": (f"{_AVERAGE}?(?:cpu|host){_TIME}?",),
     "calls": ("(?:numberof|numof|num|n|#of|#)?calls|count|callcount|occurrences|invocations",),
@@ -106,7 +106,11 @@ def _keys(titles: list[str]) -> set[str]:
 
 def is_header(titles: list[str]) -> bool:
     keys = _keys(titles)
-    timed = keys & {"duration_us", "gpu_us", "host_us"} or any(_meanings(title)[1] in TIME for title in titles)
+    timed = (
+        "duration_us" in keys
+        or any(re.search(f"(?i)(?:gpu|cuda|cpu|host)[ _]?{_TIME}", t) for t in titles)
+        or any(_meanings(title)[1] in TIME for title in titles)
+    )
     return bool(timed) and bool(keys & {"name", "type"}) and not any(title[:1].isdigit() for title in titles[:2])
 
 

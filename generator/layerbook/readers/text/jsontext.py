@@ -23,8 +23,8 @@ def looks_like_json(head: str) -> bool:
 
 def parse_json(text: str) -> Any:
     """One document, or a list of them where several follow each other, as in JSON Lines."""
-    check_nesting(text)
-    text = _SURROGATE.sub(lambda match: match[1] or "\ufffd", text)  # half a pair cannot be written out again
+    NESTING.check(nesting_depth(text))
+    text = without_lone_surrogates(text)
     try:
         return _documents(text)
     except ValueError:
@@ -40,10 +40,15 @@ def parse_json(text: str) -> Any:
         raise TraceError("invalid JSON: a number is too long") from None
 
 
-def check_nesting(text: str) -> None:
+def without_lone_surrogates(text: str) -> str:
+    """Half of an escaped pair decodes to a character that cannot be written out again."""
+    return _SURROGATE.sub(lambda match: match[1] or "\ufffd", text)
+
+
+def nesting_depth(text: str) -> int:
     codes = np.frombuffer(re.sub(rf'{_STRING}|[^\[\]{{}}"]+', "", text).encode(), np.uint8)
     changes = np.isin(codes, list(b"[{")).astype(np.int8) - np.isin(codes, list(b"]}"))
-    NESTING.check(int(changes.cumsum(dtype=np.int32).max(initial=0)))
+    return int(changes.cumsum(dtype=np.int32).max(initial=0))
 
 
 def _documents(text: str) -> Any:

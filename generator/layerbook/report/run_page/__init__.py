@@ -10,7 +10,7 @@ from layerbook.model.run import Run
 from layerbook.report import addresses
 from layerbook.report.figures import fact_figures, headline_figures
 from layerbook.report.render import Files, render_page
-from layerbook.report.run_page import gpu, layers, memory, time
+from layerbook.report.run_page import gpu, kernels, layers, memory, steps, time
 from layerbook.report.summary import describe
 from layerbook.report.widgets import Widgets
 
@@ -28,7 +28,7 @@ _EXPECTED = {
 
 def run_page(run: Run, overrides: Path | None) -> Files:
     folder, totals, widgets = addresses.run_folder(run.path), totals_of(run), Widgets()
-    for section in (layers, time, gpu, memory):
+    for section in (layers, time, steps, gpu, kernels, memory):
         section.add(run, totals, widgets)
     model = str(run.fact("model"))
     return render_page(

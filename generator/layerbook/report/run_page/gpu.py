@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from layerbook.analysis.steps import step_median
 from layerbook.analysis.totals import Totals
 from layerbook.model.run import Run
 from layerbook.model.units import human
 from layerbook.report.figures import Figure
 from layerbook.report.run_page.layers import per_layer
 from layerbook.report.widgets import Widgets
+
+_ACTIVITIES = (
+    ("GPU busy", "gpu_busy_us", ""),
+    ("GPU idle", "gpu_idle_us", ""),
+    ("Copies", "copy_us", ""),
+    ("Communication", "comm_us", ""),
+    ("Exposed communication", "exposed_comm_us", ", with nothing else running"),
+)
 
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
@@ -28,8 +37,13 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
 
 
 def figures(run: Run, totals: Totals) -> list[Figure]:
-    """The whole model's counters."""
+    """How the GPU spent a step, and the whole model's counters."""
+    whole = run.basis
     found = [
+        (label, time, human(time, "us"), f"{human(100 * time / totals.time_us, 'pct')} of the {whole}{remark}")
+        for label, key, remark in _ACTIVITIES
+        if (time := step_median(run, key)) and totals.time_us
+    ] + [
         ("DRAM read", totals.dram_read_bytes, human(totals.dram_read_bytes, "bytes"), ""),
         ("DRAM written", totals.dram_write_bytes, human(totals.dram_write_bytes, "bytes"), ""),
         ("Intensity", totals.dram_bytes and totals.intensity, human(totals.intensity, "intensity"),

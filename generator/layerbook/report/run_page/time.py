@@ -21,10 +21,10 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     widgets.tables["slowest"] = _slowest_table(run, widgets.tables["layers"])
     families = by_family(run)
     if len(families.labels) > 1:
-        widgets.tables["families"] = _group_table(families, totals, "family")
+        widgets.tables["families"] = group_table(families, totals, "family")
         widgets.charts["time-by-family"] = ranked("Time by family", "families", "family", "duration_us")
     if run.has("type") and run.values("type") != run.values("name"):
-        widgets.tables["types"] = _group_table(by_type(run), totals, "type")
+        widgets.tables["types"] = group_table(by_type(run), totals, "type")
         widgets.charts["time-by-type"] = ranked("Time by type", "types", "type", "duration_us")
         widgets.charts["count-by-type"] = ranked(f"{run.rows.capitalize()}s by type", "types", "type", "count")
 
@@ -39,6 +39,8 @@ def _slowest_table(run: Run, layers: Table) -> Table:
     links = [layer_link(layers.data["index"][position]) for position in positions]
     table = Table(preview=_SLOWEST)
     shown = {column.key: column for column in layers.shown}
+    if all((layers.data.get("type", layers.data["name"])[p] or "") in layers.data["name"][p] for p in positions):
+        shown.pop("type", None)  # the names say it already
     for key in ("index", "name", "duration_us", "share_pct", "host_us", "calls", "type", shape):
         if key in shown:
             values = [layers.data[key][position] for position in positions]
@@ -46,11 +48,11 @@ def _slowest_table(run: Run, layers: Table) -> Table:
     return table
 
 
-def _group_table(groups: Groups, totals: Totals, key: str) -> Table:
+def group_table(groups: Groups, totals: Totals, key: str) -> Table:
     run = groups.run
-    table = Table(preview=12, options={"noun": "types" if key == "type" else "families"})
+    table = Table(preview=12, options={"noun": "groups"})
     table.add(COLUMNS[key], groups.labels)
-    if key != "family":
+    if key == "type":
         families = run.values("family")
         table.add(COLUMNS["family"], [families[position] for position in groups.firsts])
     table.add(Column("count", f"{run.rows.capitalize()}s", "count", "How many the group holds."), groups.counts)

@@ -43,7 +43,7 @@ CHART_KINDS.sequence = (set, chart, widget) => {
     names: chart,
     params: { span },
     series: stacked ? chart.values.map((key) => set.byKey.get(key).label)
-      : chart.colour ? [...new Set(rows.map(({ series }) => series))].sort() : presentFamilies(rows),
+      : chart.colour ? [...new Set(["steady", ...rows.map(({ series }) => series)])] : presentFamilies(rows),
     hint: hints.filter(Boolean).join(" "),
     controls: zoom ? [button("Reset zoom", () => zoomTo(null))] : [],
     click: (datum) => widget.state.dragged || follow(datum.link),

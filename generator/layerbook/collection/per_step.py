@@ -1,0 +1,45 @@
+"""Figures per step, for a capture whose steps the user counted but that cannot be told apart."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from layerbook.model.columns import COLUMNS
+from layerbook.model.run import Note, Run
+
+_STEP_TIMES = (
+    "step_us",
+    "layers_us",
+    "outside_us",
+    "gpu_busy_us",
+    "gpu_idle_us",
+    "copy_us",
+    "comm_us",
+    "exposed_comm_us",
+)
+
+
+def per_step(run: Run, steps: int) -> Run:
+    def share(value: float | None) -> float | None:
+        return None if value is None else value / steps
+
+    layers = run.layers.copy()
+    for key in layers.columns:
+        if key in COLUMNS and COLUMNS[key].combine == "sum":
+            layers[key] /= steps
+    text = f"The capture's figures are divided by the {steps} declared steps. They are means, any warm-up included."
+    return replace(
+        run,
+        basis="step",
+        layers=layers,
+        layer_kernels=[
+            structs.replace(part, launches=part.launches / steps, duration_us=part.duration_us / steps)
+            for part in run.layer_kernels
+        ],
+        steps=[structs.replace(step, **{key: share(getattr(step, key)) for key in _STEP_TIMES}) for step in run.steps],
+        step_us=share(run.step_us),
+        stated_total_us=share(run.stated_total_us),
+        notes=[Note(text), *run.notes],
+    )

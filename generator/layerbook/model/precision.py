@@ -1,0 +1,26 @@
+"""Number types under the names that frameworks give them."""
+
+from __future__ import annotations
+
+_TYPES = (
+    ("fp64", 8, "double float64 fp64"),
+    ("fp32", 4, "float float32 fp32"),
+    ("fp16", 2, "half float16 fp16 mlfloat16"),
+    ("bf16", 2, "bfloat16 bf16"),
+    ("fp8", 1, "fp8 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz"),
+    ("int8", 1, "int8 uint8 qint8 quint8 i8 u8"),
+)
+_BY_NAME = {name: (precision, size) for precision, size, names in _TYPES for name in names.split()}
+
+
+def _lookup(recorded: str) -> tuple[str, int] | None:
+    return _BY_NAME.get(recorded.lower().removeprefix("c10::").removeprefix("dt_"))
+
+
+def precision_of(recorded: str) -> str | None:
+    """`bf16` for `c10::BFloat16`; None for a type that holds no tensor data of a model."""
+    return found[0] if (found := _lookup(recorded)) else None
+
+
+def element_bytes(recorded: str) -> int | None:
+    return found[1] if (found := _lookup(recorded)) else None

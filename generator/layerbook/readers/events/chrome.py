@@ -1,0 +1,44 @@
+"""Any other trace in Chrome's format. Nothing says which spans are layers, so each counts with its self time."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from layerbook.model.run import Note
+from layerbook.readers.events.core.nesting import nest, operator_table
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.core.timeline import Calls, Label, Timeline, marks_of
+
+ARGUMENTS = ()
+
+_STEP = re.compile(r"(?i)(?:train_?|profiler)?(?:step|iteration|iter)[ _#:-]*(\d*)")
+_LONGEST_MODULE = 300
+
+
+def recognise(events: Events) -> bool:
+    return True
+
+
+def timeline(events: Events) -> Timeline:
+    step_rows = events.spans(lambda kind: _STEP.fullmatch(kind.name))
+    rows = events.spans(lambda kind: not _STEP.fullmatch(kind.name))
+    if not len(rows):
+        rows, step_rows = step_rows, rows
+    forest = nest(events, rows)
+    names = [name or "(unnamed)" for name in events.names(forest.rows)]
+    modules: list[str] = []
+    for parent in forest.parent.tolist():
+        above = modules[parent] if parent >= 0 else ""
+        modules.append(above if parent < 0 or len(above) > _LONGEST_MODULE else f"{above}/{names[parent]}".lstrip("/"))
+    labels = [Label(name, None, module or None) for name, module in zip(names, modules, strict=True)]
+    calls = Calls(labels, forest.start, forest.end, forest.track, forest.self_ns.astype(np.float64))
+    notes = [
+        Note("Its producer is unknown, so every span is a layer, and counts without the spans inside it."),
+        Note(
+            "A plain Chrome trace has no types, shapes or kernels. Spans named `step 1`, `step 2` mark steps.", "limit"
+        ),
+    ]
+    marks = marks_of(events, step_rows, (str(n) for n in range(1, len(step_rows) + 1)))
+    return Timeline("chrome", "Chrome trace", calls, operator_table(forest, names), marks, notes=notes)

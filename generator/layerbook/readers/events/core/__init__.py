@@ -1,0 +1,1 @@
+"""What all event traces share: decoding into columns, nesting, steps, and the way from there to a run."""

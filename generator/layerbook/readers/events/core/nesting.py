@@ -1,0 +1,109 @@
+"""Nests spans within their threads, and works out self times."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from layerbook.model.run import Ints, Mask, Operator
+from layerbook.readers.events.core.table import Events
+
+# Starts and durations that were rounded to microseconds let a child outlast its parent by this much.
+_ROUNDING_NS = 1000
+
+
+@dataclass
+class Forest:
+    """Spans sorted by thread and start. A parent always stands before its children."""
+
+    rows: Ints  # each span's row among the events
+    track: Ints
+    start: Ints
+    end: Ints
+    parent: Ints  # a position in these arrays; -1 for outermost spans
+    total_ns: Ints
+    self_ns: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def has_children(self) -> Mask:
+        return np.bincount(self.parent[self.parent >= 0], minlength=len(self)) > 0
+
+    def around(self, track: Ints, start: Ints, end: Ints | None = None) -> Ints:
+        """For each moment or stretch, the innermost span that holds it on its thread, or -1."""
+        found = np.full(len(start), -1)
+        for one in np.intersect1d(track, self.track):
+            first, last = np.searchsorted(self.track, [one, one + 1])
+            asked = track == one
+            latest = np.searchsorted(self.start[first:last], start[asked], side="right") - 1
+            found[asked] = np.where(latest >= 0, latest + first, -1)
+        reach = start if end is None else np.maximum(start, end - _ROUNDING_NS)
+        pending = np.flatnonzero(found >= 0)
+        while len(pending := pending[self.end[found[pending]] < reach[pending]]):
+            found[pending] = self.parent[found[pending]]
+            pending = pending[found[pending] >= 0]
+        return found
+
+    def outermost_of(self, chosen: Mask) -> Ints:
+        """For each span, the outermost chosen one among itself and its ancestors, or -1."""
+        owners: list[int] = []
+        for place, (parent, is_chosen) in enumerate(zip(self.parent.tolist(), chosen.tolist(), strict=True)):
+            above = owners[parent] if parent >= 0 else -1
+            owners.append(above if above >= 0 or not is_chosen else place)
+        return np.array(owners, dtype=np.int64)
+
+
+def through(mapping: Ints, places: Ints) -> Ints:
+    """`mapping[places]`, where -1 stays -1."""
+    return np.append(mapping, -1)[places]
+
+
+def nest(events: Events, rows: Ints) -> Forest:
+    track, start, end = events.tracks(rows), events.start[rows], events.end[rows]
+    # Of two spans with equal times, the one that was entered first is the parent; failing that, the name decides.
+    names = np.argsort(sorted(range(len(events.kinds)), key=lambda kind: events.kinds[kind].name))
+    order = np.lexsort((names[events.kind[rows]], events.serial[rows], -end, start, track))
+    rows, track, start = rows[order], track[order], start[order]
+    parent, end, total = _parents(track.tolist(), start.tolist(), end[order].tolist())
+    nested = parent >= 0
+    children = np.zeros(len(rows), np.int64)
+    np.add.at(children, parent[nested], total[nested])
+    return Forest(rows, track, start, end, parent, total, total - children)
+
+
+def _parents(tracks: list[int], starts: list[int], ends: list[int]) -> tuple[Ints, Ints, Ints]:
+    """A span that outlasts the open one is its sibling. Within a parent, time that siblings share counts once."""
+    parents, totals = [-1] * len(starts), [0] * len(starts)
+    counted_to = starts.copy()  # by span: up to where its time has been given to children
+    stack: list[int] = []
+    for place, (track, start, end) in enumerate(zip(tracks, starts, ends, strict=True)):
+        while stack:
+            top = stack[-1]
+            overhang = end - ends[top]
+            if tracks[top] == track and start < ends[top] and overhang <= min(_ROUNDING_NS, ends[top] - start):
+                parents[place] = top
+                if overhang > 0:
+                    end = ends[place] = ends[top]
+                start = counted_to[place] = min(end, max(start, counted_to[top]))
+                counted_to[top] = max(counted_to[top], end)
+                break
+            stack.pop()
+        totals[place] = end - start
+        stack.append(place)
+    return np.array(parents, np.int64), np.array(ends, np.int64), np.array(totals, np.int64)
+
+
+def operator_table(forest: Forest, names: list[str]) -> list[Operator]:
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(name, len(places)) for name in names], dtype=np.int64)
+    # An operator that only dispatches to itself is one call, as in PyTorch's `key_averages()`.
+    child_counts = np.bincount(forest.parent + 1, minlength=len(forest) + 1)[forest.parent + 1]
+    own = ~((through(codes, forest.parent) == codes) & (child_counts == 1))
+    self_ns = np.bincount(codes, forest.self_ns, len(places)).tolist()
+    total_ns = np.bincount(codes[own], forest.total_ns[own], len(places)).tolist()
+    calls = np.bincount(codes[own], minlength=len(places)).tolist()
+    operators = [Operator(name, self_ns[i] / 1000, total_ns[i] / 1000, calls[i]) for name, i in places.items()]
+    return sorted(operators, key=lambda operator: (-operator.self_us, operator.name))

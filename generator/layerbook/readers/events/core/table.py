@@ -1,0 +1,248 @@
+"""A trace's events as columns. Repeated names and arguments are held once, and only listed arguments at all."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from layerbook.model.run import Ints, Mask, Note
+from layerbook.model.units import counted
+from layerbook.readers.events.core.scanner import Scanner
+from layerbook.readers.source import Source
+from layerbook.readers.text.jsontext import without_lone_surrogates
+
+_KEPT_PHASES = frozenset("XBEiICOM")
+_IDS = {
+    "correlation": "correlation",
+    "launch": "correlation_id",
+    "sequence": "Sequence number",
+    "serial": "External id",
+}
+_EXACT_BELOW_US = 2.0**43  # a float holds three decimals up to here
+_LATEST_US = 4e15  # in nanoseconds, sums of two such times still fit 64 bits
+# A Windows path written raw may parse all the same, with control characters where `\n` or `\t` stood.
+_UNESCAPED = str.maketrans({"\n": "\\n", "\t": "\\t", "\r": "\\r", "\b": "\\b", "\f": "\\f"})
+
+
+class Kind(NamedTuple):
+    """What many events have in common."""
+
+    phase: str
+    category: str
+    name: str
+    process: str  # the name that the trace gives it, or else its id
+    thread: str
+    track: int
+
+
+@dataclass
+class Events:
+    kinds: list[Kind]
+    kind: Ints
+    start: Ints  # nanoseconds
+    end: Ints
+    correlation: Ints  # -1 where absent, as are the next two
+    sequence: Ints
+    serial: Ints
+    detail: Ints
+    details: list[bytes]
+    outside: str
+    processes: list[str]
+    cut_short: bool
+    notes: list[Note]
+    _decoded: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+    def where(self, test: Callable[[Kind], object]) -> Mask:
+        return np.array([bool(test(kind)) for kind in self.kinds], dtype=bool)[self.kind]
+
+    def spans(self, test: Callable[[Kind], object]) -> Ints:
+        """The spans of the kinds that pass a test, by start."""
+        rows = np.flatnonzero(self.where(lambda kind: kind.phase == "X" and test(kind)))
+        return rows[np.argsort(self.start[rows], kind="stable")]
+
+    def tracks(self, rows: Ints) -> Ints:
+        return np.array([kind.track for kind in self.kinds], dtype=np.int64)[self.kind[rows]]
+
+    def of(self, row: int) -> Kind:
+        return self.kinds[int(self.kind[row])]
+
+    def names(self, rows: Ints) -> list[str]:
+        return [self.kinds[kind].name for kind in self.kind[rows].tolist()]
+
+    def args(self, row: int) -> dict[str, Any]:
+        code = int(self.detail[row])
+        if code not in self._decoded:
+            self._decoded[code] = _decode_detail(self.details[code])
+        return self._decoded[code]
+
+    def text(self, row: int, key: str) -> str:
+        value = self.args(row).get(key)
+        return str(value) if isinstance(value, str | int) else ""
+
+    def number(self, row: int, key: str) -> float:
+        """A numeric argument, which some producers hold in a string; NaN where it is absent."""
+        try:
+            value = float(self.args(row).get(key, "nan"))
+        except (TypeError, ValueError, OverflowError):
+            return float("nan")
+        return value if abs(value) < 1e30 else float("nan")
+
+    def top_level(self, key: str) -> Any:
+        """A value that stands beside `traceEvents`."""
+        found = re.search(rf'"{key}"\s*:\s*', self.outside)
+        try:
+            return json.JSONDecoder(strict=False).raw_decode(self.outside, found.end())[0] if found else None
+        except (ValueError, RecursionError):
+            return None
+
+
+class _NeedsDecimalsError(Exception):
+    """Times are too large for floats to hold their nanoseconds."""
+
+
+def decode_events(source: Source, arguments: Iterable[str]) -> Events:
+    try:
+        return _decode(source, _event_type(arguments, float))
+    except _NeedsDecimalsError:
+        return _decode(source, _event_type(arguments, Decimal))
+
+
+def _event_type(arguments: Iterable[str], time_type: Any) -> Any:
+    names = {f"a{place}": name for place, name in enumerate(sorted({"name", *arguments}))}
+    fields: list[Any] = [*((key, msgspec.Raw, msgspec.Raw()) for key in names), *((key, Any, None) for key in _IDS)]
+    args: Any = msgspec.defstruct("Args", fields, rename=names | _IDS, omit_defaults=True, gc=False)
+    label: Any = str | int | float | None
+    fields = [(key, label, "") for key in ("ph", "cat", "name", "pid", "tid")]
+    fields += [("ts", time_type | None, None), ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
+    return msgspec.defstruct("Event", fields, gc=False)
+
+
+def _decode(source: Source, event_type: Any) -> Events:
+    scanner = Scanner(source, event_type)
+    kinds: dict[tuple[Any, ...], int] = {}
+    details = {b"{}": 0}
+    parts, impossible = [np.empty((7, 0), np.int64)], 0
+    for batch in scanner.batches():
+        columns, sound = _columns([event for event in batch if event.ph in _KEPT_PHASES], kinds, details)
+        parts.append(columns[:, sound])
+        impossible += int((~sound).sum())
+    kind, start, end, correlation, sequence, serial, detail = np.concatenate(parts, axis=1)
+    del parts
+    outside = without_lone_surrogates(scanner.outside.decode(errors="replace"))
+    events = Events(
+        [], kind, start, end, correlation, sequence, serial, detail, list(details), outside, [], scanner.cut_short, []
+    )
+    _name_kinds(events, list(kinds))
+    unpaired = _pair_begins(events)
+    if scanner.repaired:
+        events.notes.append(Note(f"The JSON of {counted(scanner.repaired, 'event')} was invalid, and was repaired."))
+    if lost := scanner.skipped - (scanner.cut_short and scanner.skipped > 0):
+        events.notes.append(Note(f"Skipped {counted(lost, 'event')} whose JSON is beyond repair.", "warning"))
+    if impossible:
+        events.notes.append(
+            Note(f"Skipped {counted(impossible, 'span')} with a negative, missing or absurd time.", "warning")
+        )
+    if unpaired:
+        events.notes.append(Note(f"Skipped {counted(unpaired, 'span')} that began and never ended."))
+    if not scanner.closed and not scanner.cut_short:
+        events.notes.append(Note("The list of events is not closed, so its end may be missing."))
+        # Only a bare array, and MXNet between two dumps, are meant to stay open.
+        events.cut_short = "schemaVersion" in outside
+    return events
+
+
+def _columns(batch: list[Any], kinds: dict[tuple[Any, ...], int], details: dict[bytes, int]) -> tuple[Ints, Mask]:
+    columns = np.full((7, len(batch)), -1, np.int64)
+    columns[0] = [kinds.setdefault((e.ph, e.cat, e.name, e.pid, e.tid), len(kinds)) for e in batch]
+    stamps = [event.ts for event in batch]
+    start, duration = np.array(stamps, dtype=np.float64), np.array([event.dur for event in batch], dtype=np.float64)
+    timed = (np.abs(start) < _LATEST_US) & (duration >= 0) & (duration < _LATEST_US)
+    start, duration = np.where(timed, start, 0), np.where(timed, duration, 0)
+    whole = np.floor(start)
+    if any(isinstance(stamp, Decimal) for stamp in stamps[-1:] + stamps[:50]):
+        columns[1] = [int(stamp * 1000) if known else 0 for stamp, known in zip(stamps, timed.tolist(), strict=True)]
+    elif ((start >= _EXACT_BELOW_US) & ((start != whole) | (duration % 1 != 0))).any():
+        raise _NeedsDecimalsError
+    else:
+        columns[1] = whole.astype(np.int64) * 1000 + np.rint((start - whole) * 1000).astype(np.int64)
+    columns[2] = columns[1] + np.rint(duration * 1000).astype(np.int64)
+    columns[6] = 0
+    places = [place for place, event in enumerate(batch) if isinstance(event.args, msgspec.Struct)]
+    found = [batch[place].args for place in places]
+    columns[3, places] = _ids([args.correlation if args.launch is None else args.launch for args in found])
+    columns[4, places] = _ids([args.sequence for args in found])
+    columns[5, places] = _ids([args.serial for args in found])
+    for args in found:
+        args.correlation = args.launch = args.sequence = args.serial = None
+    columns[6, places] = [details.setdefault(text, len(details)) for text in map(msgspec.json.encode, found)]
+    if not timed.all():
+        timed |= np.array([event.ph not in "XBE" for event in batch])
+    return columns, timed
+
+
+def _ids(values: list[Any]) -> list[int]:
+    return [
+        -1 if value is None else value % 2**62 if type(value) is int else int(value) if _is_id(value) else -1
+        for value in values
+    ]
+
+
+def _is_id(value: Any) -> bool:
+    return isinstance(value, str) and value.isdecimal() and len(value) < 19
+
+
+def _decode_detail(detail: bytes) -> dict[str, Any]:
+    try:
+        decoded: dict[str, Any] = json.loads(without_lone_surrogates(detail.decode(errors="replace")), strict=False)
+    except (ValueError, RecursionError):
+        return {}
+    return decoded
+
+
+def _name_kinds(events: Events, keys: list[tuple[Any, ...]]) -> None:
+    texts = [[str("" if part is None else part) for part in key] for key in keys]
+    processes, threads = {}, {}
+    for row in np.flatnonzero(np.array([key[0] == "M" for key in texts], dtype=bool)[events.kind]).tolist():
+        _, _, what, pid, tid = texts[events.kind[row]]
+        if what == "process_name":
+            processes[pid] = events.text(row, "name")
+        elif what == "thread_name":
+            threads[pid, tid] = events.text(row, "name")
+    tracks = {pair: place for place, pair in enumerate(sorted({(key[3], key[4]) for key in texts}))}
+    events.processes = list(processes.values())
+    events.kinds = [
+        Kind(
+            ph, cat, name.translate(_UNESCAPED), processes.get(pid, pid), threads.get((pid, tid), tid), tracks[pid, tid]
+        )
+        for ph, cat, name, pid, tid in texts
+    ]
+
+
+def _pair_begins(events: Events) -> int:
+    """Turn each pair of B and E into a span like any other. Gives the number of begins that have no end."""
+    rows = np.flatnonzero(events.where(lambda kind: kind.phase in "BE"))
+    open_spans: dict[int, list[int]] = {}
+    as_span: dict[int, int] = {}
+    for row in rows[np.argsort(events.start[rows], kind="stable")].tolist():
+        kind = events.of(row)
+        stack = open_spans.setdefault(kind.track, [])
+        if kind.phase == "B":
+            stack.append(row)
+        elif stack:
+            # A named end closes the latest begin of that name, which matters where times tie.
+            named = (
+                p for p in range(len(stack) - 1, max(-1, len(stack) - 9), -1) if events.of(stack[p]).name == kind.name
+            )
+            begin = stack.pop(next(named, -1))
+            if (code := int(events.kind[begin])) not in as_span:
+                as_span[code] = len(events.kinds)
+                events.kinds.append(events.of(begin)._replace(phase="X"))
+            events.kind[begin], events.end[begin] = as_span[code], events.start[row]
+    return sum(map(len, open_spans.values()))

@@ -1,0 +1,139 @@
+"""ONNX Runtime's profile. The nodes of a `Loop` or `If` lie inside that node, and count as part of it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from layerbook.model.facts import facts_from
+from layerbook.model.precision import element_bytes, precision_of
+from layerbook.model.run import Note
+from layerbook.model.shapes import Shape, as_shape, write_shapes
+from layerbook.readers.events.core.nesting import nest, operator_table
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.core.timeline import Calls, Label, Timeline, Work, latest_call_named, marks_of
+
+ARGUMENTS = (
+    "op_name", "provider", "input_type_shape", "output_type_shape", "output_size", "parameter_size", "activation_size",
+    "mem_bytes_in_use", "mem_in_use_peak", "parent_name", "parent_ort_event_name",
+)  # fmt: skip
+
+_SUFFIX = "_kernel_time"
+_GPU_PROVIDERS = ("CUDA", "ROCM", "Tensorrt", "MIGraphX", "Dml")
+_COMPILING_PROVIDERS = ("Tensorrt", "OpenVINO", "Dnnl", "MIGraphX", "CoreML", "QNN")
+
+
+def recognise(events: Events) -> bool:
+    return any(
+        (kind.category == "Node" and kind.name.endswith(_SUFFIX))
+        or (kind.category, kind.name) == ("Session", "model_run")
+        for kind in events.kinds
+    )
+
+
+def timeline(events: Events) -> Timeline:
+    forest = nest(events, events.spans(lambda kind: kind.category == "Node" and kind.name.endswith(_SUFFIX)))
+    rows = forest.rows[forest.parent < 0]
+    calls = Calls.of(events, rows, (_label(events, row) for row in rows.tolist()))
+    calls.describe = lambda call: _describe(events, rows[call])
+    runs = events.spans(lambda kind: (kind.category, kind.name) == ("Session", "model_run"))
+    providers = {_provider(events, row) for row in rows.tolist()}
+    work = _work(events, calls)
+    peaks = [peak for row in rows.tolist() if (peak := events.number(row, "mem_in_use_peak")) > 0]
+    return Timeline(
+        "onnxruntime",
+        "ONNX Runtime profiler",
+        calls,
+        operator_table(forest, [events.text(row, "op_name") or "(unknown)" for row in forest.rows.tolist()]),
+        marks_of(events, runs, (str(number) for number in range(1, len(runs) + 1))),
+        work,
+        cold_start=True,
+        facts=facts_from("recorded", framework="ONNX Runtime", device=_device(providers)),
+        origins={"flops": "estimated", "tensor_bytes": "estimated"},
+        notes=_notes(events, providers, has_kernels=work is not None, nested=len(rows) < len(forest)),
+        peak_memory_bytes=max(peaks, default=None),
+    )
+
+
+def _provider(events: Events, row: int) -> str:
+    return events.text(row, "provider").removesuffix("ExecutionProvider")
+
+
+def _device(providers: set[str]) -> str | None:
+    return "GPU" if providers & set(_GPU_PROVIDERS) else "CPU" if providers == {"CPU"} else None
+
+
+def _label(events: Events, row: int) -> Label:
+    operator = events.text(row, "op_name") or None
+    name = events.of(row).name.removesuffix(_SUFFIX) or operator or "(unnamed)"
+    return Label(name, operator, on_host=_provider(events, row) == "CPU")
+
+
+def _notes(events: Events, providers: set[str], *, has_kernels: bool, nested: bool) -> list[Note]:
+    notes = [Note("It does not name the device, and its nodes are those left after graph optimisation.", "limit")]
+    if providers & set(_GPU_PROVIDERS) and not has_kernels:
+        text = "Nodes on the GPU are timed as they are launched, not as they run. Kernels need a build of ONNX Runtime"
+        notes.append(Note(f"{text} made with --enable_cuda_profiling.", "limit"))
+    if providers & set(_COMPILING_PROVIDERS):
+        notes.append(Note("A compiling provider shows each of its partitions as one node.", "limit"))
+    if not any(b"input_type_shape" in detail for detail in events.details):
+        notes.append(Note("It has no shapes, so FLOPs are unknown. Current versions record them.", "limit"))
+    if nested:
+        notes.append(Note("Nodes inside a Loop or If count within that layer, and by themselves under Operators."))
+    return notes
+
+
+def _work(events: Events, calls: Calls) -> Work | None:
+    rows = events.spans(lambda kind: kind.category == "Kernel")
+    if not len(rows):
+        return None
+    work = Work.of(events, rows, (name.lower().startswith(("memcpy", "memset")) for name in events.names(rows)))
+    parents = (events.text(row, "parent_name") or events.text(row, "parent_ort_event_name") for row in rows.tolist())
+    work.call = latest_call_named(calls, [parent.removesuffix(_SUFFIX) for parent in parents], work.start)
+    return work
+
+
+def _tensors(listed: Any) -> list[tuple[str, Shape]]:
+    """From `[{"float": [1, 3, 64, 64]}]`."""
+    entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+    return [(dtype, as_shape(dims)) for entry in entries for dtype, dims in entry.items()]
+
+
+def _describe(events: Events, row: int) -> dict[str, Any]:
+    args = events.args(row)
+    inputs, outputs = _tensors(args.get("input_type_shape")), _tensors(args.get("output_type_shape"))
+    sizes = {key: events.number(row, f"{key}_size") for key in ("activation", "parameter", "output")}
+    columns = {
+        "input_shape": write_shapes(shape for _, shape in inputs if shape),
+        "output_shape": write_shapes(shape for _, shape in outputs if shape),
+        "precision": precision_of(inputs[0][0]) if inputs else None,
+        "backend": _provider(events, row),
+        "output_bytes": sizes["output"],
+        "in_use_bytes": events.number(row, "mem_bytes_in_use"),
+    }
+    if inputs and outputs and inputs[0][1] and outputs[0][1]:
+        flops, unlisted = _estimate(events.text(row, "op_name"), [shape for _, shape in inputs], outputs[0][1])
+        if flops:
+            packed = unlisted * (element_bytes(inputs[0][0]) or math.nan) if unlisted else 0
+            columns |= {"flops": flops, "tensor_bytes": sum(sizes.values()) + packed}
+    return columns
+
+
+def _estimate(operator: str, inputs: list[Shape], output: Shape) -> tuple[float | None, int]:
+    """FLOPs, and the number of weights that were packed ahead of time and so are missing from the inputs."""
+    first, results = inputs[0], math.prod(output)
+    if operator in ("Conv", "FusedConv", "NhwcConv", "NhwcFusedConv", "ConvTranspose"):
+        if len(inputs) < 2 or len(inputs[1]) != len(first):
+            return None, 0
+        return 2 * math.prod(first if operator == "ConvTranspose" else output) * math.prod(inputs[1][1:]), 0
+    if operator in ("MatMul", "FusedMatMul", "Gemm", "FusedGemm"):
+        transposed = operator != "MatMul" and len(first) > 1 and len(output) > 1 and first[-2] != output[-2]
+        depth = first[-2] if transposed else first[-1]
+        listed = len(inputs) > 1 and depth in inputs[1][-2:] and (len(inputs[1]) > 1 or "MatMul" in operator)
+        return 2 * results * depth, 0 if listed else depth * output[-1]
+    if operator == "Attention" and len(first) == len(output) == 3 and (len(inputs) < 2 or len(inputs[1]) != 3):
+        listed = len(inputs) > 1 and inputs[1] == (first[2], 3 * output[2])  # it projects to Q, K and V itself
+        return results * (6 * first[2] + 4 * first[1]), 0 if listed else 3 * first[2] * output[2]
+    if operator == "MultiHeadAttention" and len(inputs) > 2 and len(first) == len(inputs[1]) == 3:
+        return 2 * inputs[1][1] * (math.prod(first) + results), 0
+    return None, 0

@@ -1,0 +1,66 @@
+"""The tables below the level of layers: operators, kernels by name, and kernels by layer."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from layerbook.analysis.totals import Totals, shares_pct
+from layerbook.model.columns import COLUMNS, Column
+from layerbook.model.kernel_names import kernel_family, short_kernel_name
+from layerbook.model.run import Run
+from layerbook.report.run_page.layers import column_of, layer_link
+from layerbook.report.run_page.time import ranked
+from layerbook.report.widgets import Table, Widgets
+
+_KERNEL = Column("name", "Kernel", "text", "Shortened; the full name is a column of its own.")
+_FULL_NAME = Column("full_name", "Full name")
+_TIME = Column("duration_us", "Time", "us")
+_SHARE = Column("share_pct", "Share", "pct", "Of all the time in this table.")
+
+
+def add(run: Run, totals: Totals, widgets: Widgets) -> None:
+    if run.operators and run.rows != "operator":
+        widgets.tables["operators"] = _operators(run)
+    if run.kernels and run.rows != "kernel":
+        widgets.tables["kernels"] = _kernels(run)
+        widgets.charts["time-by-kernel"] = ranked("Time by kernel, in the whole file", "kernels", "name", "duration_us")
+    if run.layer_kernels:
+        widgets.tables["layer-kernels"] = _layer_kernels(run)
+
+
+def _operators(run: Run) -> Table:
+    operators, table = run.operators, Table(preview=10, options={"noun": "operators"})
+    self_us = np.array([operator.self_us for operator in operators])
+    table.add(Column("name", "Operator"), [operator.name for operator in operators])
+    table.add(Column("self_us", "Self time", "us", "Host time without the operators that it calls."), self_us)
+    table.add(_SHARE, shares_pct(self_us, self_us.sum()))
+    table.add(
+        Column("total_us", "Total time", "us", "With the operators that it calls."), [o.total_us for o in operators]
+    )
+    return table.add(COLUMNS["calls"], [operator.calls for operator in operators])
+
+
+def _kernels(run: Run) -> Table:
+    kernels, table = run.kernels, Table(preview=10, options={"noun": "kernels"})
+    times = np.array([kernel.duration_us for kernel in kernels])
+    table.add(_KERNEL, [short_kernel_name(kernel.name) for kernel in kernels])
+    table.add(_TIME, times).add(_SHARE, shares_pct(times, times.sum()))
+    table.add(COLUMNS["launches"], [kernel.launches for kernel in kernels])
+    table.add(Column("mean_us", "Each", "us"), [k.duration_us / k.launches if k.launches else None for k in kernels])
+    table.add(Column("family", "Family (inferred)"), [kernel_family(kernel.name) for kernel in kernels])
+    for key in ("flops", "dram_bytes", "occupancy_pct"):
+        table.add(column_of(run, key), [getattr(kernel, key) for kernel in kernels])
+    return table.add(_FULL_NAME, [kernel.name for kernel in kernels], hidden=True)
+
+
+def _layer_kernels(run: Run) -> Table:
+    parts = sorted(run.layer_kernels, key=lambda part: -part.duration_us)
+    names = dict(zip(run.values("index"), run.values("name"), strict=True))
+    table = Table(preview=0, interactive=True, options={"noun": "pairs"})
+    table.add(COLUMNS["index"], [part.layer for part in parts])
+    table.add(
+        Column("name", "Layer"), [names[part.layer] for part in parts], links=[layer_link(p.layer) for p in parts]
+    )
+    table.add(Column("kernel", "Kernel or copy"), [short_kernel_name(part.name) for part in parts])
+    table.add(_TIME, [part.duration_us for part in parts])
+    return table.add(COLUMNS["launches"], [part.launches for part in parts])

@@ -1,0 +1,51 @@
+"""Each step's wall time, and the phases of a training step."""
+
+from __future__ import annotations
+
+from layerbook.analysis.totals import Totals, group_by
+from layerbook.model.columns import Column
+from layerbook.model.run import Run
+from layerbook.report.run_page.time import group_table
+from layerbook.report.widgets import Chart, Table, Widgets
+
+_TIMES = (
+    Column("step_us", "Step time", "us", "Wall time, GPU completion included."),
+    Column("layers_us", "Sum of layers", "us", "It exceeds the step where threads or streams overlap."),
+    Column("outside_us", "Outside layers", "us", "Wall time in which no thread was in a layer."),
+    Column("gpu_busy_us", "GPU busy", "us", "Time with at least one kernel or copy running."),
+    Column("gpu_idle_us", "GPU idle", "us", "The rest of the step."),
+    Column("copy_us", "Copies", "us", "Time with a copy or memset running."),
+    Column("comm_us", "Communication", "us", "Time with a collective running, which includes waiting for peers."),
+    Column("exposed_comm_us", "Exposed", "us", "Communication with nothing else running."),
+)
+
+
+def add(run: Run, totals: Totals, widgets: Widgets) -> None:
+    if run.has("phase"):
+        widgets.tables["phases"] = group_table(
+            group_by(run, [p or "(none)" for p in run.values("phase")]), totals, "phase"
+        )
+    if len(run.steps) < 2:
+        return
+    table = Table(preview=12, options={"noun": "steps"})
+    table.add(Column("index", "#", "id"), range(1, len(run.steps) + 1))
+    labels = [step.label for step in run.steps]
+    table.add(
+        Column("step", "Step", "text", "As the trace numbers it."),
+        labels,
+        hidden=labels == list(map(str, table.data["index"])),
+    )
+    table.add(Column("state", "State", "text", "Only steady steps count."), [step.state for step in run.steps])
+    for column in _TIMES:
+        values = [getattr(step, column.key) for step in run.steps]
+        table.add(column, values, hidden=not any(values))
+    widgets.tables["steps"] = table
+    options = {
+        "values": ["step_us"],
+        "colour": "state",
+        "tip": ["step", "state"],
+        "x": "Step",
+        "y": "Step time",
+        "unit": "us",
+    }
+    widgets.charts["steps"] = Chart("sequence", "Time per step", "steps", options)

@@ -1,0 +1,1 @@
+device: Intel Xeon 2.0 GHz, one thread

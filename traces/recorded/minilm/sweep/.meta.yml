@@ -1,0 +1,2 @@
+path_pattern: 'batch_{batch_size}'
+variant: optimised

@@ -1,0 +1,1 @@
+baseline: ../unoptimised.json.gz

@@ -1,0 +1,2 @@
+model: DistilBERT
+variant: inference, 128 tokens

@@ -1,0 +1,2 @@
+model: ResNet-18
+variant: training
