@@ -1,9 +1,10 @@
 import pytest
 
 import layerbook
-from helpers import DENSENET, GOOGLENET, INCEPTION, MOBILENET, RESNET, notes
+from helpers import DENSENET, GOOGLENET, INCEPTION, MOBILENET, RESNET, notes, write
 from layerbook.analysis.breakdown import by_family
 from layerbook.analysis.totals import totals_of
+from layerbook.report.site import build_site
 
 
 @pytest.mark.parametrize(
@@ -60,3 +61,31 @@ def test_facts_are_inferred_from_the_rows(load, file, inferred):
     run = load(file.read_bytes())
     assert [run.fact(name) for name in ("framework", "batch_size", "device")] == inferred
     assert {fact.source for fact in run.facts.values()} == {"inferred"}
+
+
+LAYER_COLUMNS = "layer_index,layer_name,layer_type,layer_shape,layer_duration (us)"
+KERNEL_TABLE = f"""{LAYER_COLUMNS},kernel_name,kernel_duration (us),kernel_flops,kernel_dram_read_bytes,\
+kernel_dram_write_bytes,kernel_achieved_occupancy (%),flop_count_sp
+1,conv,Conv2D,[[8 4]],100,offsets,10,0,5,5,10,999
+1,conv,Conv2D,[[8 4]],100,volta_scudnn,70,600,30,20,50,999
+"""
+
+
+def test_the_kernel_table_alone_counts_each_layer_once(load):
+    run = load(KERNEL_TABLE)
+    keys = ("duration_us", "gpu_us", "non_gpu_us", "flops", "intensity", "occupancy_pct")
+    assert [run.values(key) for key in keys] == [[100], [80], [20], [600], [10], [45]]
+
+
+def test_the_tables_of_a_folder_make_one_run(tmp_path):
+    files = {
+        "net/8/layer_info.csv": f"{LAYER_COLUMNS}\n1,conv,Conv2D,[[8 4]],100\n2,out,Reshape,[[32]],5\n",
+        "net/8/gpu_kernel_info.csv": KERNEL_TABLE,
+        "net/8/layer_aggre_info.csv": "type,occurrences,duration (us)\nConv2D,1,100\n",
+        "net/model_info.csv": "model_name,framework_name,using_gpu,batch_size,duration (us)\nnet,TF,true,8,90\n",
+    }
+    site = build_site(write(tmp_path, files))
+    assert (site.run_count, site.problems, len(site.passed_over)) == (1, [], 2)
+    run = layerbook.load(tmp_path / "net/8/layer_info.csv")
+    assert (run.values("gpu_us"), run.capture.kernel_launches) == ([80, 0], 2)
+    assert (run.fact("model"), run.fact("batch_size")) == ("net", 8)

@@ -24,6 +24,7 @@ class Listing:
     files: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     single: bool = False
+    siblings: list[Path] = field(default_factory=list)  # of a single file, which may be its companions
 
     def name(self, path: Path) -> str:
         """A file's path as the site and messages give it."""
@@ -39,11 +40,16 @@ def repository_root(file: Path) -> Path:
     return next((folder for folder in file.parents if (folder / ".git").exists()), file.parents[-1])
 
 
+def _is_plain_file(path: Path) -> bool:
+    return not _PLAINLY_NO_TRACE.fullmatch(path.name) and not path.is_symlink() and path.is_file()
+
+
 def list_traces(target: Path) -> Listing:
     """The candidates in a folder, in a fixed order; or the one file given."""
     target = target.resolve()
     if target.is_file():
-        return Listing(repository_root(target), target.parent, [target], single=True)
+        siblings = [path for path in sorted(target.parent.glob("*")) if path != target and _is_plain_file(path)]
+        return Listing(repository_root(target), target.parent, [target], single=True, siblings=siblings)
     if not target.is_dir():
         raise SiteError(f"{target}: no such file or folder")
     listing = Listing(target, target)

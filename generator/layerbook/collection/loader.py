@@ -14,6 +14,7 @@ from layerbook.collection.per_step import per_step
 from layerbook.model.errors import Problem, TraceError
 from layerbook.model.facts import Fact, Facts
 from layerbook.model.run import Run
+from layerbook.readers.companions import find_companions
 from layerbook.readers.source import Source
 
 # The declared facts that change how a file is read. All others apply afterwards.
@@ -28,20 +29,31 @@ class Entry:
     path: str
     model: str
     declared: Facts
+    companions: tuple[Path, ...]
     in_folder: bool
 
     def source(self) -> Source:
         steps, warmup_steps = (int(self.declared[n].value) if n in self.declared else None for n in _READING_FACTS)
-        return Source(self.file, (), steps, warmup_steps, self.in_folder)
+        return Source(self.file, self.companions, steps, warmup_steps, self.in_folder)
 
 
 def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
     declarations = Declarations(listing.root)
+    companions = find_companions(listing.files + listing.siblings)
     entries, problems = [], []
     for file in listing.files:
         model = printable_path(Path(model_name(file, listing.root)))
         try:
-            entries.append(Entry(file, listing.name(file), model, declarations.facts(file), not listing.single))
+            entries.append(
+                Entry(
+                    file,
+                    listing.name(file),
+                    model,
+                    declarations.facts(file),
+                    companions.get(file, ()),
+                    not listing.single,
+                )
+            )
         except TraceError as error:
             problems.append(Problem(listing.name(file), error.cause))
         except OSError as error:

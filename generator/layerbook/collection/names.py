@@ -12,7 +12,7 @@ _DEFAULT = re.compile(
     r"gpu_kernel\w*_info|benchmark_\w*report|onnxruntime_profile_.*|rank[-_]?\d+|.+_\d+\.\d{10,})[-_]?\d*"
 )
 _DEFAULT_FOLDER = re.compile(r"(?i)plugins|profile|\d+|\d{4}_\d\d_\d\d[_\d]*")
-_RANK = re.compile(r"(?i)[-_.]rank[-_]?\d+$")
+_RANK_OR_REPORT = re.compile(r"(?i)[-_.](?:rank[-_]?\d+|cuda_gpu_\w+|gpukernsum|gputrace)$")
 
 
 def bare_name(file_name: str) -> str:
@@ -27,4 +27,4 @@ def model_name(path: Path, root: Path) -> str:
     if in_xprof_folder or _DEFAULT.fullmatch(name):
         named = [folder for folder in folders if not _DEFAULT_FOLDER.fullmatch(folder)]
         return named[-1] if named else name
-    return _RANK.sub("", name) or name
+    return _RANK_OR_REPORT.sub("", name) or name

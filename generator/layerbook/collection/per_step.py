@@ -27,7 +27,7 @@ def per_step(run: Run, steps: int) -> Run:
 
     layers = run.layers.copy()
     for key in layers.columns:
-        if key in COLUMNS and COLUMNS[key].combine == "sum":
+        if key in COLUMNS and (COLUMNS[key].combine == "sum" or key == "total_us"):
             layers[key] /= steps
     text = f"The capture's figures are divided by the {steps} declared steps. They are means, any warm-up included."
     return replace(

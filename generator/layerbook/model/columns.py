@@ -30,6 +30,7 @@ _DECLARED = (
     Column("family", "Family", "text", "The kind of work. From the type, or from the name where there is none."),
     Column("duration_us", "Time", "us", "The layer's time; its GPU time where the GPU runs asynchronously. "
            "With several steps, the median over the steady ones.", "sum"),
+    Column("total_us", "Total time", "us", "An operator's time with that of the operators it calls."),
     Column("min_us", "Fastest", "us", "The layer's time in its fastest steady step."),
     Column("max_us", "Slowest", "us", "The layer's time in its slowest steady step."),
     Column("calls", "Calls", "count", "How many calls the row's time covers.", "sum"),
@@ -45,6 +46,7 @@ _DECLARED = (
     Column("non_gpu_us", "Non-GPU time", "us", "Layer time minus GPU time: a remainder, not measured CPU work.", "sum"),
     Column("launches", "Launches", "count", "GPU kernels that the layer launched.", "sum"),
     Column("kernel", "Main kernel", "text", "The kernel that takes most of the layer's GPU time."),
+    Column("full_name", "Full name", "text", "A kernel's name as recorded, with its template arguments."),
     Column("flops", "FLOPs", "flops", "Floating-point operations. A multiply-add counts as two.", "sum"),
     Column("dram_read_bytes", "DRAM read", "bytes", "Bytes read from device memory, by hardware counters.", "sum"),
     Column("dram_write_bytes", "DRAM written", "bytes", "Bytes written to device memory, by hardware counters.", "sum"),
@@ -73,6 +75,9 @@ _DECLARED = (
 )  # fmt: skip
 
 COLUMNS = {column.key: column for column in _DECLARED}
+
+# The row for time that a table's footer counts but its rows do not.
+UNLISTED = "(not listed)"
 
 # Present in every run's layers, even where all their values are unknown.
 ALWAYS = ("index", "name", "type", "family", "duration_us", "flops")

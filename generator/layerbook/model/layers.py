@@ -47,7 +47,8 @@ def ratio_parts(key: str, present: Mapping[str, Any] | pd.Index[str]) -> tuple[s
     """Numerator, denominator and scale of a column that is a ratio, given the columns that a run has."""
     if key == "intensity":
         return "flops", "dram_bytes" if "dram_bytes" in present else "tensor_bytes", 1.0
-    return "flops", "gpu_us" if "gpu_us" in present else "duration_us", 1e-3
+    # In a table of operators, the FLOPs stand on one operator and the self time on another inside it.
+    return "flops", next(key for key in ("total_us", "gpu_us", "duration_us") if key in present), 1e-3
 
 
 def _array(key: str, values: Any) -> Any:

@@ -7,7 +7,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -94,6 +94,19 @@ class Source:
         longest = max(lines, key=len)
         LINE_MB.check(len(longest) / 1e6, lines.index(longest) + 1)
         return lines
+
+    def lines_with(self, pattern: re.Pattern[str]) -> list[str]:
+        """The lines in which a pattern is found. A log can run for megabytes before its table."""
+        return [line for line in self.lines if pattern.search(line[:200_000])] if pattern.search(self.text) else []
+
+    def readable_companions(self) -> list[Source]:
+        """The companions that hold text of a table's size. Any other reports its fault as a file of its own."""
+        found = []
+        for source in map(Source, self.companions):
+            with suppress(TraceError, OSError):
+                if not source.is_binary and source.lines:
+                    found.append(source)
+        return found
 
     def _unpacked(self, size: int) -> Generator[bytes, None, None]:
         with self.path.open("rb") as file:

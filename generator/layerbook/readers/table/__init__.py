@@ -8,7 +8,7 @@ from layerbook.model.errors import NotATraceError, TraceError
 from layerbook.model.layers import make_layers
 from layerbook.model.run import Run
 from layerbook.readers.source import Source
-from layerbook.readers.table import mlmodelscope
+from layerbook.readers.table import quirks
 from layerbook.readers.table.cells import read_columns
 from layerbook.readers.table.headers import HINT, is_header, is_near_header, read_header
 from layerbook.readers.table.records import grid_from_json
@@ -23,35 +23,32 @@ def recognise(source: Source) -> bool:
 
 
 def read(source: Source) -> Run:
-    return read_grid(_find(source))
+    return read_grid(find_table(source))
 
 
 def read_grid(grid: Grid) -> Run:
-    # A copied report page lists every column in one header, then those that it shows in a second.
-    while grid.rows and is_header(grid.rows[0].cells):
-        grid = Grid(grid.rows[0].cells, grid.rows[1:], grid.delimiter, grid.rows[0].line)
     header = read_header(grid.header, grid.header_line)
-    mlmodelscope.restore_dropped_cells(header, grid.rows)
+    quirks.restore_dropped_cells(header, grid.rows)
     body = sort_rows(header, grid)
     table = read_columns(header, body, grid.delimiter)
-    run = Run(
+    return Run(
         format="table",
         producer="Table of layers",
         basis="capture" if header.covers_capture else "step",
-        layers=make_layers(mlmodelscope.drop_unrecorded(table.columns)),
+        layers=make_layers(quirks.drop_unrecorded(table.columns)),
         stated_total_us=table.stated_total_us,
         notes=[*header.notes, *body.notes, *table.notes],
     )
-    if mlmodelscope.wrote(header):
-        mlmodelscope.describe(run)
-    return run
 
 
-def _find(source: Source) -> Grid:
+def find_table(source: Source) -> Grid:
     if looks_like_json(source.head):
         grid = grid_from_json(parse_json(source.text))
     else:
         grid = find_grid(source.lines, HINT, is_header) or find_grid(source.lines[:50], HINT, is_near_header)
+    # A copied report page lists every column in one header, then those that it shows in a second.
+    while grid and grid.rows and is_header(grid.rows[0].cells):
+        grid = Grid(grid.rows[0].cells, grid.rows[1:], grid.delimiter, grid.rows[0].line)
     if grid:
         return grid
     if re.search(r"\.(csv|tsv)(\.gz)?$", source.path.name.lower()) and re.search(r"(?i)conv|relu", source.head[:500]):

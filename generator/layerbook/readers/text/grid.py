@@ -6,6 +6,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from layerbook.model.errors import TraceError
@@ -98,3 +99,20 @@ def _unmarked(cell: str) -> str:
         if len(cell) > 2 * len(mark) and cell.startswith(mark) and cell.endswith(mark):
             cell = cell[len(mark) : -len(mark)]
     return cell.replace("\\_", "_")
+
+
+def ruled_grid(lines: list[str], header: int) -> Grid | None:
+    """Column text, whose cells are marked out by the dashed rule under the header. It ends at a blank line."""
+    rule = lines[header + 1] if header + 1 < len(lines) else ""
+    if not re.fullmatch(r" *-+(?: +-+)+ *", rule):
+        return None
+    starts = [0, *(match.start() for match in re.finditer(r"(?<= )-+", rule.lstrip().rjust(len(rule), "-")))]
+
+    def cells(line: str) -> list[str]:
+        sliced = [line[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+        if all(cell.endswith(" ") for cell in sliced[:-1]):
+            return [cell.strip() for cell in sliced]
+        return re.split(r"\s{2,}|\t", line.strip(), maxsplit=len(starts) - 1)  # pasting has shifted the line
+
+    body = takewhile(lambda entry: entry[1].strip(), enumerate(lines[header + 2 :], header + 3))
+    return Grid(cells(lines[header]), [Row(number, cells(line)) for number, line in body], SPACES, header + 1)

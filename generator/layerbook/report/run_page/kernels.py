@@ -13,15 +13,14 @@ from layerbook.report.run_page.time import ranked
 from layerbook.report.widgets import Table, Widgets
 
 _KERNEL = Column("name", "Kernel", "text", "Shortened; the full name is a column of its own.")
-_FULL_NAME = Column("full_name", "Full name")
 _TIME = Column("duration_us", "Time", "us")
 _SHARE = Column("share_pct", "Share", "pct", "Of all the time in this table.")
 
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
-    if run.operators and run.rows != "operator":
+    if run.operators and (run.rows != "operator" or run.has("gpu_us")):
         widgets.tables["operators"] = _operators(run)
-    if run.kernels and run.rows != "kernel":
+    if run.kernels and (run.rows != "kernel" or len(run.kernels) < 0.8 * len(run.layers)):  # else the rows say it all
         widgets.tables["kernels"] = _kernels(run)
         widgets.charts["time-by-kernel"] = ranked("Time by kernel, in the whole file", "kernels", "name", "duration_us")
     if run.layer_kernels:
@@ -50,7 +49,7 @@ def _kernels(run: Run) -> Table:
     table.add(Column("family", "Family (inferred)"), [kernel_family(kernel.name) for kernel in kernels])
     for key in ("flops", "dram_bytes", "occupancy_pct"):
         table.add(column_of(run, key), [getattr(kernel, key) for kernel in kernels])
-    return table.add(_FULL_NAME, [kernel.name for kernel in kernels], hidden=True)
+    return table.add(COLUMNS["full_name"], [kernel.name for kernel in kernels], hidden=True)
 
 
 def _layer_kernels(run: Run) -> Table:

@@ -10,7 +10,16 @@ from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.run import Run
 from layerbook.report.widgets import SHARE, Chart, Table, Widgets
 
-_HIDDEN_AT_FIRST = ("min_us", "max_us", "module", "dram_bytes", "tensor_bytes", "parameter_bytes", "memory_bound")
+_HIDDEN_AT_FIRST = (
+    "min_us",
+    "max_us",
+    "module",
+    "full_name",
+    "dram_bytes",
+    "tensor_bytes",
+    "parameter_bytes",
+    "memory_bound",
+)
 
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:

@@ -1,0 +1,129 @@
+"""Nsight Compute: `ncu --csv`, in any layout and locale. NVTX ranges become layers."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from itertools import groupby
+from typing import Any
+
+from layerbook.model.errors import TraceError
+from layerbook.model.facts import Facts, facts_from
+from layerbook.model.families import family_of_type
+from layerbook.model.layers import make_layers
+from layerbook.model.run import Kernel, LayerKernel, Note, Run
+from layerbook.model.units import counted
+from layerbook.readers.kernel_rows import by_name, capture_of, kernel_columns, merged, sum_known
+from layerbook.readers.ncu import metrics
+from layerbook.readers.ncu.launches import Launch, read_launches
+from layerbook.readers.source import Source
+from layerbook.readers.text.grid import find_grid
+from layerbook.readers.text.sheet import squeezed
+
+_HINT = re.compile(r"(?i)kernel[ _]?name")
+
+
+def _is_header(text: str) -> bool:
+    joined = squeezed(text)
+    return "kernelname" in joined and ("processid" in joined or "metricunit" in joined or "gpu__time" in text)
+
+
+def recognise(source: Source) -> bool:
+    return any(map(_is_header, source.lines_with(_HINT)))
+
+
+def read(source: Source) -> Run:
+    lines = ["" if line.startswith("==") else line for line in source.lines]
+    grid = find_grid(lines, _HINT, lambda cells: len(cells) > 2 and _is_header(" ".join(cells)))
+    listed = read_launches(grid) if grid else []
+    launches = [launch for launch in listed if metrics.seconds(launch.metrics) is not None]
+    if not launches:
+        raise TraceError("no launch has a duration; profile again with the metric gpu__time_duration.sum")
+    has_ranges = any(launch.ranges for launch in launches)
+    # Launches that follow each other within one range make a layer.
+    groups = [list(group) for _, group in groupby(launches, lambda one: one.ranges or id(one))]
+    kernels = list(map(_kernel, launches))
+    run = Run(
+        format="ncu",
+        producer="Nsight Compute",
+        basis="capture",
+        layers=make_layers(_columns(groups, has_ranges=has_ranges)),
+        facts=_facts(launches),
+        rows="layer" if has_ranges else "kernel",
+        ordered=all(launch.count == 1 for launch in launches),
+        capture=capture_of(kernels),
+        kernels=by_name(kernels),
+        layer_kernels=_layer_kernels(groups) if has_ranges else [],
+    )
+    if any(metrics.misses_tensor_work(launch.metrics) for launch in launches):
+        run.origins["flops"] = "lower bound"
+    run.notes = _notes(run, len(listed) - len(launches))
+    return run
+
+
+def _kernel(launch: Launch) -> Kernel:
+    flops, traffic = sum_known(metrics.flops_by_precision(launch.metrics).values()), metrics.dram(launch.metrics)[2]
+    time_us = (metrics.seconds(launch.metrics) or 0) * 1e6
+    amounts = (amount and amount * launch.count for amount in (flops, traffic))
+    return Kernel(launch.kernel, launch.count, time_us * launch.count, *amounts, metrics.occupancy_pct(launch.metrics))
+
+
+def _precision(launches: list[Launch]) -> str | None:
+    """The precision in which most of the work was done."""
+    work: dict[str, float] = defaultdict(float)
+    for launch in launches:
+        for precision, flops in metrics.flops_by_precision(launch.metrics).items():
+            work[precision] += flops * launch.count
+    return max(work, key=work.__getitem__) if any(work.values()) else None
+
+
+def _columns(groups: list[list[Launch]], *, has_ranges: bool) -> dict[str, list[Any]]:
+    parts = [list(map(_kernel, group)) for group in groups]
+    columns = kernel_columns([merged(max(part, key=lambda one: one.duration_us).name, part) for part in parts])
+    for way, key in enumerate(("dram_read_bytes", "dram_write_bytes")):
+        columns[key] = [
+            sum_known((amount := metrics.dram(one.metrics)[way]) and amount * one.count for one in group)
+            for group in groups
+        ]
+    columns["precision"] = list(map(_precision, groups))
+    if has_ranges:
+        columns["kernel"] = list(columns["name"])
+        del columns["full_name"]
+        columns["module"] = ["/".join(group[0].ranges[:-1]) for group in groups]
+        for place, group in enumerate(groups):
+            if group[0].ranges:
+                name = columns["name"][place] = group[0].ranges[-1]
+                columns["family"][place] = family_of_type(name) if "::" in name else columns["family"][place]
+    return columns
+
+
+def _layer_kernels(groups: list[list[Launch]]) -> list[LayerKernel]:
+    return [
+        LayerKernel(layer, kernel.name, kernel.launches or 0, kernel.duration_us)
+        for layer, group in enumerate(groups)
+        for kernel in by_name(map(_kernel, group))
+    ]
+
+
+def _facts(launches: list[Launch]) -> Facts:
+    precision = _precision(launches)
+    longest = max(launches, key=lambda launch: metrics.seconds(launch.metrics) or 0)
+    gflops, gb_per_s = metrics.peaks(longest.metrics, precision)
+    return facts_from(
+        "recorded", device=longest.device, precision=precision, peak_gflops=gflops, peak_gb_per_s=gb_per_s
+    )
+
+
+def _notes(run: Run, failed: int) -> list[Note]:
+    remarks = [
+        (True, "By default Nsight Compute flushes caches, locks clocks and runs one kernel at a time, so its times "
+         "differ from a normal run's."),
+        (not run.has("flops"), "It has no FLOP counters. Profile with --set roofline, and export with --page raw."),
+        (run.has("flops") and "flops" in run.origins, "Tensor cores were not counted, so FLOPs are a lower bound. "
+         "Add --metrics regex:sm__ops_path_tensor_src_.*"),
+        (not run.has("dram_bytes"), "It has no DRAM traffic. Add --metrics dram__bytes_read.sum,dram__bytes_write.sum"),
+        (run.rows == "kernel", "Kernels are tied to no layer. Mark layers with NVTX, and profile with --nvtx."),
+    ]  # fmt: skip
+    notes = [Note(text, "limit") for applies, text in remarks if applies]
+    lost = Note(f"Left out: {counted(failed, 'launch', 'launches')} with no duration, as when one fails.", "warning")
+    return [lost, *notes] if failed else notes

@@ -1,0 +1,115 @@
+"""A table in a known format: columns are found by name, and numbers read in the style of the whole file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from layerbook.model.errors import TraceError
+from layerbook.model.layers import LARGEST
+from layerbook.model.run import Note
+from layerbook.model.units import counted, listed
+from layerbook.readers.text.grid import Grid, Row
+from layerbook.readers.text.numbers import (
+    Decimal,
+    decimal_marks,
+    is_ambiguous,
+    is_missing,
+    parse_number,
+    split_quantity,
+)
+from layerbook.readers.text.units import TIME, plain_unit
+
+
+def squeezed(title: str) -> str:
+    """A title without the case, spacing and punctuation in which versions and editors differ."""
+    return re.sub(r"[^a-z0-9%]", "", plain_unit(title.replace("\u039c", "u")))
+
+
+@dataclass
+class Sheet:
+    grid: Grid
+    marks: set[Decimal] = field(default_factory=set)
+    thousands: bool = False  # whether a lone separator before three digits is known to mark thousands
+    _unusable: list[str] = field(default_factory=list)
+
+    def column(self, *patterns: str) -> int | None:
+        """The first column whose squeezed title matches, trying the patterns in turn."""
+        titles = list(map(squeezed, self.grid.header))
+        return next((p for pattern in patterns for p, title in enumerate(titles) if re.fullmatch(pattern, title)), None)
+
+    def required(self, title: str, *patterns: str) -> int:
+        if (found := self.column(*patterns)) is None:
+            raise TraceError(f"the column `{title}` is missing", self.grid.header_line)
+        return found
+
+    def data_rows(self, *needed: int) -> list[Row]:
+        """The rows that are neither a repeated header nor a line of text. One that lacks a needed cell is an error."""
+        header, rows = self.grid.header, []
+        for row in self.grid.rows:
+            filled = [cell for cell in row.cells if cell]
+            if row.cells[:2] == header[:2] or len(filled) < 2 or row.cells[0].startswith(("#", "==")):
+                continue
+            if len(row.cells) > max(needed):
+                rows.append(row)
+            elif any(map(split_quantity, filled)):
+                raise TraceError(
+                    f"the row ends after {len(row.cells)} of {len(header)} cells; is the file cut short?", row.line
+                )
+        return rows
+
+    def learn_style(self, cells: Iterable[str]) -> None:
+        self.marks = decimal_marks(quantity[0] for quantity in map(split_quantity, cells) if quantity)
+
+    def text(self, row: Row, column: int | None) -> str:
+        return row.cells[column] if column is not None and column < len(row.cells) else ""
+
+    def number(self, row: Row, column: int | None) -> float | None:
+        cell = self.text(row, column)
+        if column is None or is_missing(cell):
+            return None
+        quantity = split_quantity(cell)
+        value = self._value(quantity[0], row) if quantity and quantity[1] in ("", "%") else None
+        if value is None:
+            raise TraceError(f"`{cell[:60]}` in the column `{self.grid.header[column]}` is not a number", row.line)
+        return value
+
+    def amount(self, row: Row, column: int | None) -> float | None:
+        """A number that cannot be negative or infinite; unknown where it is."""
+        value = self.number(row, column)
+        return value if value is not None and 0 <= value < LARGEST else None
+
+    def time_us(self, row: Row, column: int) -> float | None:
+        """A time in the unit that the column's title names."""
+        units = [
+            word
+            for word in re.findall(r"[a-z]+", plain_unit(self.grid.header[column].replace("\u039c", "u")))
+            if word in TIME
+        ]
+        if not units:
+            raise TraceError(f"the column `{self.grid.header[column]}` names no unit", self.grid.header_line)
+        if (value := self.amount(row, column)) is None:
+            self._unusable.append(str(row.line))
+            return None
+        return value * TIME[units[-1]]
+
+    def notes(self) -> list[Note]:
+        rows = f"{counted(len(self._unusable), 'row')} with a missing, negative or infinite time"
+        text = f"Left out of totals and charts: {rows} (line {listed(self._unusable, 4)})."
+        return [Note(text, "warning")] if self._unusable else []
+
+    def _value(self, digits: str, row: Row) -> float | None:
+        if not is_ambiguous(digits):
+            value = parse_number(digits, ".")
+            return parse_number(digits, ",") if value is None else value
+        if self.thousands:
+            return float(re.sub("[.,]", "", digits))
+        if len(self.marks) == 1:
+            return parse_number(digits, next(iter(self.marks)))
+        if "." in digits and not self.marks:  # as every one of these tools writes by default
+            return float(digits)
+        whole, fraction = re.sub("[.,]", "", digits), digits.replace(",", ".")
+        raise TraceError(
+            f"`{digits}` is ambiguous: it may mean {whole} or {fraction}. Export again with LC_ALL=C", row.line
+        )
