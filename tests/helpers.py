@@ -39,7 +39,7 @@ def write(folder, files):
     return folder
 
 
-def make_run(rows, columns="name type duration_us", facts=None, **fields):
+def make_run(rows, /, columns="name type duration_us", facts=None, **fields):
     """A run from a tuple per layer."""
     layers = make_layers(dict(zip(columns.split(), map(list, zip(*rows, strict=True)), strict=True)))
     facts = facts_from("declared", **{"model": "net", **(facts or {})})

@@ -96,3 +96,27 @@ def test_the_browser_writes_numbers_as_python_does(browser):
         prelude = "const range = (n) => [...Array(n).keys()];"
         written = page.evaluate(f"(cases) => {{ {prelude} {script}; return cases.map((c) => human(...c)); }}", cases)
     assert written == [human(*case) for case in cases]
+
+
+def test_a_finding_leads_to_its_layers_and_its_rule(demo):
+    page = demo(INCEPTION)
+    page.locator(".lb-doubts").get_by_text("all 5").click()
+    expect(page.locator(f"{LAYERS} td.lb-col-index")).to_have_text(["3", "5", "10", "12", "30"])
+    expect(page.locator(f"{LAYERS} td.lb-col-bound")).to_have_text(["suspect"] * 5)
+    page.get_by_text("undercounted-dram", exact=True).click()
+    expect(page.locator("#undercounted-dram")).to_be_in_viewport()
+
+
+def test_the_roofline_has_a_roof_only_for_a_known_device(demo):
+    expect(demo(INCEPTION).locator("lb-chart[name=roofline] .mark-line path")).to_have_count(1)
+    page = demo("runs/*distilbert*")
+    expect(page.locator("lb-chart[name=roofline] .mark-line path")).to_have_count(0)
+    expect(page.get_by_text("There is no roof")).to_be_visible()
+
+
+def test_the_module_tree_zooms(demo):
+    tree = demo(INCEPTION).locator("lb-chart[name=modules]")
+    expect(tree.locator("text", has_text="Mixed_4f")).to_have_count(1)
+    tree.locator("text", has_text="Mixed_3c").click()
+    expect(tree.locator("text", has_text="Mixed_4f")).to_have_count(0)
+    expect(tree.locator("text", has_text="Branch_1").first).to_be_visible()

@@ -13,11 +13,13 @@ from rich.table import Table
 from rich.text import Text
 
 from layerbook.analysis.breakdown import by_family, slowest
+from layerbook.analysis.findings import find
+from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.totals import shares_pct, totals_of
 from layerbook.model.run import Run
 from layerbook.model.text import printable
-from layerbook.model.units import human
-from layerbook.report.figures import fact_figures, headline_figures
+from layerbook.model.units import human, listed
+from layerbook.report.figures import fact_figures, gain_text, headline_figures
 
 _PIPED_WIDTH = 160
 
@@ -65,12 +67,29 @@ class Printer:
         self._console.file.write(re.sub(r" +\n", "\n", captured.get()))
 
 
+def _print_findings(out: Printer, run: Run) -> None:
+    findings = find(Evidence(run))
+    for title, kinds in (("What to look at first", ("headline", "fix")), ("Doubts about the measurement", ("doubt",))):
+        rows = []
+        for one in (finding for finding in findings if finding.kind in kinds):
+            places = (
+                f" See {listed([f'#{index}' for index in one.layers])}."
+                if one.layers and one.kind != "headline"
+                else ""
+            )
+            rows.append([one.rule, gain_text(one), one.message + places])
+        if rows:
+            out.heading(title)
+            out.table([">", ">", ""], rows)
+
+
 def print_run(run: Run) -> None:
     out, totals = Printer(), totals_of(run)
     out.line(f"{run.fact('model')} ({run.producer})", "bold")
     out.line("; ".join(f"{f.label}: {f.value}" + (f" ({f.remark})" if f.remark else "") for f in fact_figures(run)))
     out.line()
     out.table(["", ">", ""], headline_figures(run, totals))
+    _print_findings(out, run)
 
     families = by_family(run)
     durations = families.combined("duration_us")
@@ -91,7 +110,7 @@ def print_run(run: Run) -> None:
             for p in slowest(run, 10)
         ),
     )
-    if notes := [note.text for note in run.notes if note.kind != "warning"]:
+    if notes := [note.text for note in run.notes if note.kind in ("reading", "limit")]:
         out.heading("About this trace")
         for note in notes:
             out.line(f"- {note}")

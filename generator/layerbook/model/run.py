@@ -22,10 +22,11 @@ ColumnOrigin = Literal["estimated", "inferred", "lower bound"]
 
 
 class Note(Struct, frozen=True):
-    """Something the reader should know: how we read the file, what it cannot tell, or that part of it is lost."""
+    """Something the reader should know: how we read the file, what it cannot tell, why its times
+    may mislead, or that part of it is lost."""
 
     text: str
-    kind: Literal["reading", "limit", "warning"] = "reading"
+    kind: Literal["reading", "limit", "doubt", "warning"] = "reading"
 
 
 class Capture(Struct):

@@ -85,7 +85,14 @@ class Source:
             text = data.decode()
         except UnicodeDecodeError:  # what Excel writes on Windows
             text = data.decode("cp1252", "replace")
-        return _COLOUR.sub("", text).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
+        return (
+            _COLOUR.sub("", text)
+            .replace("\u00a0", " ")
+            .replace("\r\r\n", "\n")
+            .replace("\r\n", "\n")
+            .replace("\r", "\n")
+            .rstrip("\x1a\0")
+        )
 
     @cached_property
     def lines(self) -> list[str]:

@@ -67,7 +67,7 @@ def _grid(lines: list[str], banner: int) -> Grid:
     body = [(number, line) for number, line in enumerate(lines[banner + 1 :], banner + 2) if line.strip(",;\t")]
     header_line, title = body[0] if body else (banner + 1, "")
     delimiter = "" if "[" in title else max(",;\t", key=title.count)
-    header = split_cells(title, delimiter) if delimiter else re.findall(r"\[([^\]]+)\]", title)
+    header = split_cells(title.rstrip(delimiter), delimiter) if delimiter else re.findall(r"\[([^\]]+)\]", title)
     rows = []
     for number, line in body[1:]:
         if _END.match(line.lstrip('"')):

@@ -66,7 +66,40 @@ def mix() -> alt.Chart:
     return chart
 
 
-KINDS = (sequence, ranked, mix)
+def roofline() -> alt.LayerChart:
+    """Throughput against intensity, each point sized by its time, under the device's roof."""
+
+    def scale(span: str) -> alt.Scale:
+        return alt.Scale(type="log", domain=alt.ExprRef(span), nice=False)
+
+    x = alt.X(
+        "x:Q", scale=scale("x_span"), title="Intensity (FLOP/B)", axis=_axis("number", values=alt.ExprRef("x_ticks"))
+    )
+    y = alt.Y("y:Q", scale=scale("y_span"), title="Throughput", axis=_axis("gflops", values=alt.ExprRef("y_ticks")))
+    roofs = alt.Chart(alt.NamedData("roofs")).mark_line(clip=True, strokeWidth=1.5).encode(x=x, y=y, detail="roof:N")
+    ridges = alt.Chart(alt.NamedData("ridges")).encode(x=x, y=y)
+    ridge_lines = ridges.mark_rule(strokeDash=[3, 3], opacity=0.6).encode(y2="floor:Q")
+    labels = ridges.mark_text(align="right", dy=-8).encode(x="edge:Q", text="label:N")
+    marks = alt.Chart(_ROWS).encode(x=x, y=y, tooltip=_tip())
+    points = marks.mark_point(filled=True, opacity=0.75, cursor="pointer").encode(
+        color=_series(), size=alt.Size("area:Q", scale=None), shape=alt.Shape("shape:N", scale=None)
+    )
+    whole = alt.Chart(alt.NamedData("whole")).encode(x=x, y=y, tooltip=_tip())
+    marker = whole.mark_point(shape="diamond", size=190, strokeWidth=2, opacity=1)
+    name = whole.mark_text(dy=18, fontWeight="bold").encode(text="label:N")
+    return alt.LayerChart(layer=[roofs, ridge_lines, labels, points, marker, name], height=340)
+
+
+def icicle() -> alt.LayerChart:
+    """Boxes in rows, each below its parent and as wide as its time."""
+    x = alt.X("left:Q", scale=alt.Scale(domain=[0, 1]), axis=None)
+    rows = alt.Chart(_ROWS).encode(y=alt.Y("depth:O", axis=None, scale=alt.Scale(paddingInner=0.07)), tooltip=_tip())
+    boxes = rows.mark_rect(cursor="pointer", fillOpacity=0.42).encode(x=x, x2="right:Q", color=_series())
+    labels = rows.mark_text(align="left", dx=5, cursor="pointer").encode(x=x, text="text:N")
+    return alt.LayerChart(layer=[boxes, labels])
+
+
+KINDS = (sequence, ranked, mix, roofline, icicle)
 
 
 def specifications() -> dict[str, dict[str, Any]]:

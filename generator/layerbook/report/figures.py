@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from layerbook.analysis.breakdown import layers_making
 from layerbook.analysis.steps import step_median
 from layerbook.analysis.totals import Totals, inputs_per_s
 from layerbook.model.facts import FACTS
+from layerbook.model.finding import Finding
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human, significant
 
@@ -18,6 +20,11 @@ class Figure(NamedTuple):
     label: str
     value: str
     remark: str = ""
+
+
+def gain_text(finding: Finding) -> str:
+    """Rounded up, so that the bound still holds."""
+    return f"at most {human(math.ceil(finding.max_gain * 100 - 1e-9) / 100, 'ratio')}" if finding.max_gain else ""
 
 
 def fact_figures(run: Run) -> list[Figure]:
@@ -37,7 +44,7 @@ def headline_figures(run: Run, totals: Totals) -> list[Figure]:
     figures = [*_time_figures(run, totals)]
     if (rate := inputs_per_s(run, totals)) is not None:
         figures.append(Figure("Inputs per second", significant(rate), f"from the {totals.time_kind}"))
-    if totals.duration_us:
+    if totals.duration_us and len(run.layers) > 5:
         half, most = layers_making(run, 0.5), layers_making(run, 0.8)
         figures.append(Figure("Half the time is in", counted(half, run.rows), f"four fifths in {most:,}"))
     if totals.flops:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from layerbook.analysis.devices import DEVICES
+from layerbook.analysis.findings import RULES
 from layerbook.model.columns import COLUMNS
 from layerbook.model.facts import FACTS
 from layerbook.model.limits import LIMITS
@@ -12,5 +14,11 @@ from layerbook.report.widgets import Widgets
 
 
 def reference_page(overrides: Path | None) -> Files:
-    declared = {"columns": COLUMNS.values(), "facts": FACTS.values(), "limits": LIMITS}
+    declared = {
+        "rules": RULES,
+        "devices": DEVICES,
+        "columns": COLUMNS.values(),
+        "facts": FACTS.values(),
+        "limits": LIMITS,
+    }
     return render_page("reference.md.j2", "reference", Widgets(), overrides, **declared)

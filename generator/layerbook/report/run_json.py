@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from layerbook.analysis.findings import find
+from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.totals import totals_of
 from layerbook.model.facts import FACTS
 from layerbook.model.run import Run
@@ -26,6 +28,6 @@ def run_json(run: Run) -> dict[str, Any]:
         "origins": run.origins,
         "operators": run.operators,
         "kernels": run.kernels,
-        "findings": [],
+        "findings": find(Evidence(run)),
         "notes": run.notes,
     }

@@ -42,6 +42,8 @@ function chartTheme(style, width) {
     legend: { ...guide, orient: "bottom", columns: Math.max(2, Math.floor(width / 115)), offset: 8, symbolOpacity: 1, labelLimit: 200 },
     text: { color: text, fontSize: 11.5 },
     rule: { color: text },
+    line: { color: text },
+    point: { color: text },
     title: { color: text, anchor: "start", fontSize: 14 },
   };
 }
@@ -102,6 +104,8 @@ class ChartWidget extends Widget {
     };
     const spec = JSON.parse(JSON.stringify(specs[this.chart.kind]), fill);
     spec.params = [...Object.entries(plan.params ?? {}).map(([name, value]) => ({ name, value })), ...(spec.params ?? [])];
+    // Vega warns of a layer that has no rows.
+    if (spec.layer) spec.layer = spec.layer.filter(({ data }) => !data || data.name === "rows" || plan.datasets[data.name].length);
     const config = chartTheme(style, overrides.width - (plan.params?.room ?? 60));
     config.legend.disable = plan.series.length < 2 || plan.legend === false;
     const datasets = structuredClone(plan.datasets);

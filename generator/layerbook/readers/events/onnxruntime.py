@@ -73,7 +73,7 @@ def _notes(events: Events, providers: set[str], *, has_kernels: bool, nested: bo
     notes = [Note("It does not name the device, and its nodes are those left after graph optimisation.", "limit")]
     if providers & set(_GPU_PROVIDERS) and not has_kernels:
         text = "Nodes on the GPU are timed as they are launched, not as they run. Kernels need a build of ONNX Runtime"
-        notes.append(Note(f"{text} made with --enable_cuda_profiling.", "limit"))
+        notes.append(Note(f"{text} made with --enable_cuda_profiling.", "doubt"))
     if providers & set(_COMPILING_PROVIDERS):
         notes.append(Note("A compiling provider shows each of its partitions as one node.", "limit"))
     if not any(b"input_type_shape" in detail for detail in events.details):

@@ -53,7 +53,7 @@ class Printed:
 def parse_tables(lines: list[str]) -> list[Printed]:
     tables: list[Printed] = []
     row, flop_size, closed = re.compile(""), 0.0, True
-    for number, text in enumerate((line.replace("\u00a0", " ") for line in lines), 1):
+    for number, text in enumerate(lines, 1):
         if len(text) > 20_000:
             continue
         if HEADER.search(text):

@@ -49,7 +49,9 @@ class Sheet:
         header, rows = self.grid.header, []
         for row in self.grid.rows:
             filled = [cell for cell in row.cells if cell]
-            if row.cells[:2] == header[:2] or len(filled) < 2 or row.cells[0].startswith(("#", "==")):
+            if row.cells[:2] == header[:2] or len(filled) < 2:
+                continue
+            if row.cells[0].startswith(("#", "==")) and not any(map(split_quantity, filled)):
                 continue
             if len(row.cells) > max(needed):
                 rows.append(row)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from layerbook.analysis.totals import totals_of
+from layerbook.analysis.findings import find
+from layerbook.analysis.findings.evidence import Evidence
 from layerbook.model.columns import COLUMNS
 from layerbook.model.run import Run
 from layerbook.report import addresses
 from layerbook.report.figures import fact_figures, headline_figures
 from layerbook.report.render import Files, render_page
-from layerbook.report.run_page import gpu, kernels, layers, memory, steps, time
+from layerbook.report.run_page import gpu, kernels, layers, memory, modules, roofline, steps, time
+from layerbook.report.run_page.findings import shown_findings
 from layerbook.report.summary import describe
 from layerbook.report.widgets import Widgets
 
@@ -27,9 +29,13 @@ _EXPECTED = {
 
 
 def run_page(run: Run, overrides: Path | None) -> Files:
-    folder, totals, widgets = addresses.run_folder(run.path), totals_of(run), Widgets()
+    evidence, widgets = Evidence(run), Widgets()
+    folder, totals = addresses.run_folder(run.path), evidence.totals
     for section in (layers, time, steps, gpu, kernels, memory):
         section.add(run, totals, widgets)
+    modules.add(evidence, widgets)
+    roofline_remarks = roofline.add(evidence, widgets)
+    findings = shown_findings(run, find(evidence), widgets)
     model = str(run.fact("model"))
     return render_page(
         "run.md.j2",
@@ -43,6 +49,8 @@ def run_page(run: Run, overrides: Path | None) -> Files:
         title=describe(run.facts, ("model", "variant", "device", "batch_size", "rank", "commit")),
         facts=fact_figures(run),
         figures=headline_figures(run, totals),
+        findings=findings,
+        roofline_remarks=roofline_remarks,
         gpu_figures=gpu.figures(run, totals),
         notes={
             kind: [note.text for note in run.notes if note.kind == kind] for kind in ("warning", "reading", "limit")

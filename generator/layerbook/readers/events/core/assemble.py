@@ -56,12 +56,15 @@ def assemble(timeline: Timeline, source: Source, *, cut_short: bool) -> Run:
     if gpu.NO_OPERATOR in columns["module"]:
         notes.append(Note(f"GPU work that no recorded operator launched stands by its kernel, in “{gpu.NO_OPERATOR}”."))
     notes += _sum_note(samples["duration_us"])
+    layers = make_layers(columns)
+    if any(note.kind == "doubt" for note in notes):  # work over a time that is not the work's would mislead
+        layers = layers.drop(columns="gflops_per_s", errors="ignore")
     kernels = gpu.kernel_table(work) if work else []
     return Run(
         format=timeline.format,
         producer=timeline.producer,
         basis="step" if stepped else "capture",
-        layers=make_layers(columns),
+        layers=layers,
         facts=timeline.facts,
         origins=timeline.origins,
         capture=Capture(

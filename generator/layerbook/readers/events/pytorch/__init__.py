@@ -65,10 +65,17 @@ def _work(events: Events, rows: Ints, launch: Ints, calls: Ints) -> Work:
     return work
 
 
+def _used_gpu(events: Events) -> bool:
+    return any(
+        vocabulary.is_launch(kind)
+        or vocabulary.is_kernel(kind)
+        or (vocabulary.is_operator(kind) and re.match("(aten::)?(cudnn|miopen)_(convolution|batch_norm)", kind.name))
+        for kind in events.kinds
+    )
+
+
 def _facts(events: Events, work_rows: Ints) -> Facts:
-    launches = any(vocabulary.is_launch(kind) or kind.category == "cpu_to_cuda" for kind in events.kinds)
-    calls_cudnn = any(kind.name.startswith(("aten::cudnn_", "aten::miopen_", "cudnn_")) for kind in events.kinds)
-    device = _gpu_name(events, work_rows) or "GPU" if len(work_rows) or launches or calls_cudnn else "CPU"
+    device = _gpu_name(events, work_rows) or "GPU" if _used_gpu(events) else "CPU"
     job = events.top_level("distributedInfo")
     rank = job.get("rank") if isinstance(job, dict) and job.get("world_size") != 1 else None
     return facts_from(
@@ -91,7 +98,6 @@ def _notes(events: Events) -> list[Note]:
         return any(map(test, events.kinds))
 
     has_shapes = any(b'"Input ' in detail and re.search(rb"\[\s*\d", detail) for detail in events.details)
-    on_gpu = has(vocabulary.is_launch) or has(lambda kind: "cudnn_" in kind.name)
     remarks = [
         (not has_shapes, "It has no shapes, so FLOPs and bytes are unknown. Record with record_shapes=True."),
         (
@@ -103,16 +109,16 @@ def _notes(events: Events) -> list[Note]:
         (not has(vocabulary.is_module), "It names no modules. Record with with_stack=True."),
         (not has(vocabulary.is_step), "It marks no steps, so first-call set-up may be in it. Record with a schedule."),
         (
-            on_gpu and not has(vocabulary.is_kernel),
-            "The model ran on a GPU, but no kernels were recorded: GPU time is unknown, and the times here are the "
-            "host's. Record with ProfilerActivity.CUDA, and check that CUPTI loads.",
-        ),
-        (
             has(lambda kind: "GraphLaunch" in kind.name),
             "A replayed graph has kernels but no operators. Record without graphs to see its layers.",
         ),
     ]
     notes = [Note(text, "limit") for applies, text in remarks if applies]
+    if _used_gpu(events) and not has(vocabulary.is_kernel):
+        text = (
+            "The model ran on a GPU, but no kernels were recorded: GPU time is unknown, and these times are the host's."
+        )
+        notes.append(Note(f"{text} Record with ProfilerActivity.CUDA, and check that CUPTI loads.", "doubt"))
     if has_shapes and not has(lambda kind: kind.category == "cuda_profiler_range"):
         notes.append(Note("FLOPs cover convolutions, matrix products and attention; other layers' are unknown."))
     return notes

@@ -57,7 +57,7 @@ def add_counted_flops(timeline: Timeline, events: Events, forest: Forest, layers
     if not len(ranges):
         return
     text = "It was recorded with CUPTI's counters, which slow every launch: its times are not those of a normal run."
-    timeline.notes.append(Note(text, "limit"))
+    timeline.notes.append(Note(text, "doubt"))
     launches = events.spans(vocabulary.is_launch)
     flops = [np.nansum([events.number(row, key) * w for key, w in _FLOP_WEIGHTS.items()]) for row in ranges.tolist()]
     if len(launches) != len(ranges) or not any(flops):

@@ -1,0 +1,144 @@
+"""Rules that audit the measurement itself."""
+
+from __future__ import annotations
+
+import math
+import re
+from itertools import groupby
+
+import numpy as np
+
+from layerbook.analysis.devices import find_device
+from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.twins import shapes_of
+from layerbook.model.precision import element_bytes
+from layerbook.model.run import Floats
+from layerbook.model.shapes import parse_shapes
+from layerbook.model.units import counted, human, listed
+
+_SLOWER = 1.08
+_STRETCH = 5
+_TINY = 0.25  # of the mean layer's time
+_UNKNOWN_CACHE_MB = 40
+_UNSTEADY = 0.2
+_SET_UP_FACTOR = 20
+_SET_UP_US = 10_000
+_ONE_FLOP_PER_OUTPUT = re.compile(r"MaxPool|Add(V2)?")
+
+
+def slow_stretch(evidence: Evidence) -> Claim | None:
+    """Five neighbouring layers or more, tiny ones aside, all run 8% slower than the median of their twins."""
+    times = evidence.times
+    usual = np.full(len(times), np.nan)
+    for twins in evidence.twins if evidence.run.ordered else ():
+        if len(twins.positions) > 2:
+            usual[twins.positions] = np.median(times[twins.positions])
+    judged = np.flatnonzero(usual > _TINY * times.mean()).tolist()
+    runs = (list(group) for slow, group in groupby(judged, lambda p: times[p] > _SLOWER * usual[p]) if slow)
+    stretches = [stretch for stretch in runs if len(stretch) >= _STRETCH]
+    slow = [position for stretch in stretches for position in stretch]
+    excess = float((times - usual)[slow].sum())
+    if excess < 0.01 * evidence.whole_us:
+        return None
+    indices = evidence.run.values("index")
+    spans = listed([f"{indices[stretch[0]]}–{indices[stretch[-1]]}" for stretch in stretches], 4)
+    message = (
+        f"Layers {spans} all ran slower than their twins elsewhere in the model, by "
+        f"{human(100 * excess / float(usual[slow].sum()), 'pct')} on average. Something else probably had the device "
+        "then; measure again before you act on them."
+    )
+    return Claim(message, slow, excess)
+
+
+def _output_bytes(evidence: Evidence) -> Floats:
+    run = evidence.run
+    sizes = run.numbers("output_bytes").copy()
+    flops, precisions = run.numbers("flops"), run.values("precision")
+    for position, text in enumerate(shapes_of(run)[1]):
+        size = element_bytes(precisions[position] or str(run.fact("precision") or "")) or 4
+        if not np.isnan(sizes[position]):
+            continue
+        if shapes := parse_shapes(text):
+            sizes[position] = min(math.prod(shapes[0]) * size, 1e30)
+        elif _ONE_FLOP_PER_OUTPUT.fullmatch(evidence.types[position]):
+            sizes[position] = flops[position] * size
+    return sizes
+
+
+def _written_bytes(evidence: Evidence) -> Floats:
+    run = evidence.run
+    return run.numbers("dram_write_bytes" if run.has("dram_write_bytes") else "dram_bytes")
+
+
+def undercounted_layers(evidence: Evidence) -> list[int]:
+    """The worst first. A layer that ran no kernel only renames its tensor, and has nothing to write."""
+    run = evidence.run
+    if not run.has("dram_bytes"):
+        return []
+    device = find_device(str(run.fact("device") or ""))
+    least = 0.5 * (_output_bytes(evidence) - 1e6 * (device.cache_mb if device else _UNKNOWN_CACHE_MB))
+    written = _written_bytes(evidence)
+    found = np.flatnonzero((written < least) & (run.numbers("gpu_us") != 0))
+    return [int(position) for position in found[np.argsort(written[found] / least[found], kind="stable")]]
+
+
+def undercounted_dram(evidence: Evidence) -> Claim | None:
+    """A layer wrote under half of the part of its output that cannot have stayed in the cache."""
+    if not (found := undercounted_layers(evidence)):
+        return None
+    written, output = float(_written_bytes(evidence)[found[0]]), float(_output_bytes(evidence)[found[0]])
+    message = (
+        f"The DRAM counters of {evidence.rows(found)} are too low to be true: {evidence.named(found[0])} shows "
+        f"{human(written, 'bytes')} written for an output of {human(output, 'bytes')}. Their intensity, and the "
+        "whole model's, is overstated."
+    )
+    return Claim(message, found)
+
+
+def unsteady_steps(evidence: Evidence) -> Claim | None:
+    """With three steady steps or more, the 10th and 90th percentiles of their times lie over 20% of the median apart."""
+    steps = [step.step_us for step in evidence.run.steady_steps]
+    if len(steps) < 3:
+        return None
+    low, middle, high = np.percentile(steps, [10, 50, 90])
+    if high - low <= _UNSTEADY * middle:
+        return None
+    return Claim(
+        f"The {len(steps):,} steps range from {human(min(steps), 'us')} to {human(max(steps), 'us')}. Either the "
+        "machine was busy or their work differs, so small differences between layers mean little."
+    )
+
+
+def set_up_layers(evidence: Evidence) -> list[int]:
+    """In a capture with no steps: first calls of a type that took twenty times as long as any later one."""
+    run = evidence.run
+    if run.basis != "capture" or run.rows != "layer" or not run.operators:
+        return []
+    calls: dict[str, list[int]] = {}
+    for position, kind in enumerate(evidence.types):
+        calls.setdefault(kind, []).append(position)
+    return evidence.by_time(
+        first
+        for first, *later in calls.values()
+        if later
+        and evidence.times[first]
+        > max(_SET_UP_US, 0.01 * evidence.whole_us, _SET_UP_FACTOR * evidence.times[later].max())
+    )
+
+
+def first_call_set_up(evidence: Evidence) -> Claim | None:
+    """In a trace that marks no steps, an operator's first call takes over 10 ms, and twenty times as long as any other."""
+    if not (found := set_up_layers(evidence)):
+        return None
+    message = (
+        f"The first call{'s' * (len(found) > 1)} of {counted(len(found), 'operator')} ({evidence.main_types(found)}) "
+        f"took {evidence.cost(evidence.time_of(found))}, far more than later ones. That looks like one-off set-up; "
+        "record again after a warm-up."
+    )
+    return Claim(message, found, evidence.time_of(found))
+
+
+def distorted_times(evidence: Evidence) -> Claim | None:
+    """The trace was recorded in a way that does not time the real work: without its kernels, or under counters."""
+    doubts = [note.text for note in evidence.run.notes if note.kind == "doubt"]
+    return Claim(" ".join(doubts)) if doubts else None

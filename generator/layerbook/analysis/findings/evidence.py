@@ -1,0 +1,95 @@
+"""What every rule is given, worked out once, and the words that their sentences share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from layerbook.analysis.roofline import NoRoof, Roof, roof_of
+from layerbook.analysis.totals import Totals, times, totals_of
+from layerbook.analysis.twins import Twins, find_twins
+from layerbook.model.run import Floats, Run
+from layerbook.model.units import counted, human, listed
+
+
+class Claim(NamedTuple):
+    """What a rule says when it fires."""
+
+    message: str
+    positions: Iterable[int] = ()  # of the layers that it is about, the most important first
+    at_stake_us: float | None = None
+
+
+@dataclass
+class Evidence:
+    run: Run
+
+    @cached_property
+    def totals(self) -> Totals:
+        return totals_of(self.run)
+
+    @cached_property
+    def times(self) -> Floats:
+        return times(self.run)
+
+    @cached_property
+    def whole_us(self) -> float:
+        """What shares are of: the step, unless layers overlap and add up to more."""
+        return max(self.totals.step_us or 0, self.totals.duration_us)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.run.values("name")
+
+    @cached_property
+    def types(self) -> list[str]:
+        return [kind or "" for kind in self.run.values("type")]
+
+    @cached_property
+    def families(self) -> list[str]:
+        return self.run.values("family")
+
+    @cached_property
+    def twins(self) -> list[Twins]:
+        return find_twins(self.run)
+
+    @cached_property
+    def roof(self) -> Roof | NoRoof:
+        return roof_of(self.run)
+
+    def time_of(self, positions: Iterable[int]) -> float:
+        return float(self.times[list(positions)].sum())
+
+    def by_time(self, positions: Iterable[int]) -> list[int]:
+        places = np.fromiter(positions, np.int64)
+        return [int(place) for place in places[np.argsort(-self.times[places], kind="stable")]]
+
+    def cost(self, time_us: float) -> str:
+        """`4.9 ms, 41.8% of the step`."""
+        whole = f"the {self.run.basis}" if self.whole_us == self.totals.step_us else f"{self.run.rows} time"
+        return f"{human(time_us, 'us')}, {human(100 * time_us / self.whole_us, 'pct')} of {whole}"
+
+    def rows(self, positions: list[int]) -> str:
+        return counted(len(positions), self.run.rows)
+
+    def named(self, position: int) -> str:
+        name = self.names[position]
+        return f"“{name if len(name) <= 70 else name[:25] + '…' + name[-44:]}”"
+
+    def main_types(self, positions: list[int]) -> str:
+        """`Add and Relu`: the types that take most of these layers' time."""
+        sums: dict[str, float] = {}
+        for position in positions:
+            kind = self.types[position] or self.families[position]
+            sums[kind] = sums.get(kind, 0) + self.times[position]
+        least = 0.05 * sum(sums.values())
+        return listed([kind for kind in sorted(sums, key=sums.__getitem__, reverse=True) if sums[kind] >= least][:3])
+
+
+def verb(subjects: int, plural: str) -> str:
+    """`take` or `takes`."""
+    return plural if subjects != 1 else f"{plural}s"

@@ -1,0 +1,84 @@
+"""Rules about where the time is."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from layerbook.analysis.breakdown import by_family
+from layerbook.analysis.findings.doubts import set_up_layers
+from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.twins import Twins
+from layerbook.model.columns import UNLISTED
+from layerbook.model.units import counted, human
+
+_HOT_LAYER = 0.05
+_HOT_GROUP = 0.10
+
+
+def dominant_family(evidence: Evidence) -> Claim | None:
+    """One family takes half of the layers' time."""
+    families = by_family(evidence.run)
+    positions = np.flatnonzero(families.codes == 0).tolist()
+    time, family = evidence.time_of(positions), families.labels[0]
+    if time < 0.5 * evidence.totals.duration_us or family == "other":
+        return None
+    whole = "GPU" if evidence.totals.gpu_us == evidence.totals.duration_us else evidence.run.rows
+    share = human(100 * time / evidence.totals.duration_us, "pct")
+    message = f"{family.capitalize()} takes {share} of {whole} time: {human(time, 'us')} in {evidence.rows(positions)}."
+    return Claim(message, evidence.by_time(positions), time)
+
+
+def _hot_layers(evidence: Evidence) -> list[int]:
+    set_up = set(set_up_layers(evidence))
+    # A collective's time is mostly waiting, and may be hidden behind other work; it has a rule of its own.
+    waits = "communication" if evidence.run.steps and evidence.run.kernels else None
+    return evidence.by_time(
+        position
+        for position in np.flatnonzero(evidence.times >= _HOT_LAYER * evidence.whole_us).tolist()
+        if position not in set_up
+        and evidence.families[position] != waits
+        and not evidence.names[position].startswith((UNLISTED, "ProfilerStep"))
+    )
+
+
+def hot_layer(evidence: Evidence) -> Claim | None:
+    """One layer takes 5% of the time."""
+    hot = _hot_layers(evidence)
+    if not hot or len(evidence.times) == 1:
+        return None
+    kind = evidence.types[hot[0]]
+    first = evidence.named(hot[0]) + (f" ({kind})" if kind not in evidence.names[hot[0]] else "")
+    message = f"{first} alone takes {evidence.cost(evidence.time_of(hot[:1]))}."
+    if len(hot) > 1:
+        others = counted(len(hot) - 1, f"more {evidence.run.rows}")
+        message += f" With {others} of 5% or more, that makes {evidence.cost(evidence.time_of(hot))}."
+    return Claim(message, hot, evidence.time_of(hot))
+
+
+def hot_group(evidence: Evidence) -> Claim | None:
+    """A set of twins takes 10% of the time."""
+
+    def time_of(twins: Twins) -> float:
+        return evidence.time_of(twins.positions)
+
+    told = {*_hot_layers(evidence), *set_up_layers(evidence)}
+    groups = [
+        twins
+        for twins in evidence.twins
+        if time_of(twins) >= _HOT_GROUP * evidence.whole_us
+        and evidence.time_of(set(twins.positions) - told) > 0.5 * time_of(twins)
+    ]
+    if not groups:
+        return None
+    first, *others = sorted(groups, key=time_of, reverse=True)
+    shapes = f"from {first.input_shape} to {first.output_shape}" if first.output_shape else f"on {first.input_shape}"
+    message = (
+        f"{len(first.positions):,} {first.type} layers do the same work, {shapes}, and take "
+        f"{evidence.cost(time_of(first))}. One fix would serve them all."
+    )
+    positions = [position for twins in (first, *others) for position in twins.positions]
+    if others:
+        message += (
+            f" With {counted(len(others), 'more such set')}, that makes {evidence.cost(evidence.time_of(positions))}."
+        )
+    return Claim(message, positions, evidence.time_of(positions))

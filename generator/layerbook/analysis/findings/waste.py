@@ -1,0 +1,150 @@
+"""Rules about work that need not be done, or not in that way."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from layerbook.analysis.findings.doubts import set_up_layers, undercounted_layers
+from layerbook.analysis.findings.evidence import Claim, Evidence, verb
+from layerbook.analysis.roofline import Roof, plottable
+from layerbook.analysis.scopes import scope_paths
+from layerbook.model.kernel_names import short_kernel_name
+from layerbook.model.units import human
+
+_WORTH_TELLING = 0.05
+_ANCHORS = ("convolution", "matmul")
+_BATCH_NORM = re.compile(r"(?i)batch_?norm")
+_NO_EPILOGUE = re.compile(r"(?i)softmax|foreach|fill|zero|triton|fusion")
+_CONCAT = re.compile(r"(?i)concat|::cat$")
+_VIEW = re.compile(r"(?i)reshape|view|squeeze|flatten|identity|empty|::t$|::transpose|::permute|detach|dropout")
+_REARRANGES = re.compile(
+    r"(?i)transpose|permute|reformat|reorder|contiguous|copy|memcpy|clone|cast\b|convert|::to$|nchwToNhwc|nhwcToNchw"
+)
+_BRANCH_REACH = 8  # layers by which parallel branches may separate a convolution from what follows it
+_SCRATCH_BYTES = 8e6
+_FAR_BELOW = 0.25
+_LEAST_ROOF_US = 20  # below this, launch latency and not the roof sets a layer's time
+
+
+def fusable(evidence: Evidence) -> Claim | None:
+    """Batch normalisation, bias, elementwise and activation layers after a convolution or matmul take 5% of the time."""
+    run = evidence.run
+    if run.rows != "layer" or not run.ordered or not run.has("type"):
+        return None
+    phases, scopes = run.values("phase"), [path[:-1] for path in scope_paths(run)[0]]
+    # In training, batch normalisation needs the whole batch's statistics, and cannot be folded into the weights.
+    training = "backward" in phases
+    found: list[int] = []
+    anchors: list[int] = []
+    chained = False
+    for position, (kind, family) in enumerate(zip(evidence.types, evidence.families, strict=True)):
+        if phases[position] not in (None, "forward"):
+            chained = False
+        elif family in _ANCHORS:
+            anchors, chained = [*anchors[-_BRANCH_REACH:], position], True
+        elif _is_epilogue(kind, family, training=training):
+            scope = scopes[position]
+            chained = chained or any(
+                scope
+                and scopes[anchor][: len(scope)] == scope
+                and position - anchor <= _BRANCH_REACH
+                and "/" in evidence.names[anchor]
+                for anchor in anchors
+            )
+            found += [position] * chained
+        elif not _CONCAT.search(kind) and not _VIEW.search(kind):
+            chained = False
+    found = list(set(found) - set(set_up_layers(evidence)))
+    if evidence.time_of(found) < _WORTH_TELLING * evidence.whole_us:
+        return None
+    message = (
+        f"{evidence.rows(found)} ({evidence.main_types(found)}) only {verb(len(found), 'adjust')} the result of "
+        f"a convolution or matrix product, and {verb(len(found), 'take')} {evidence.cost(evidence.time_of(found))}. "
+        "A compiler or an inference runtime can fuse such work into the layer before it."
+    )
+    return Claim(message, evidence.by_time(found), evidence.time_of(found))
+
+
+def _is_epilogue(kind: str, family: str, *, training: bool) -> bool:
+    if family == "normalisation":
+        return bool(_BATCH_NORM.search(kind)) and not training
+    return family in ("elementwise", "activation") and not _NO_EPILOGUE.search(kind)
+
+
+def layout_and_copies(evidence: Evidence) -> Claim | None:
+    """Transposes, casts and copies take 5% of the time, as layers or as kernels inside other layers."""
+    run, set_up = evidence.run, set(set_up_layers(evidence))
+    costs = {
+        position: float(evidence.times[position])
+        for position, family in enumerate(evidence.families)
+        if family == "data movement" and _REARRANGES.search(evidence.types[position] or evidence.names[position])
+    }
+    whole_layers, positions = set(costs), {index: place for place, index in enumerate(run.values("index"))}
+    for part in run.layer_kernels:
+        position = positions[part.layer]
+        if position not in whole_layers and evidence.families[position] in _ANCHORS and _is_layout_kernel(part.name):
+            costs[position] = costs.get(position, 0) + part.duration_us
+    found = sorted((p for p in costs if costs[p] and p not in set_up), key=costs.__getitem__, reverse=True)
+    time = sum(costs[position] for position in found)
+    if time < _WORTH_TELLING * evidence.whole_us:
+        return None
+    inside = ", in kernels that convert its layout" if found[0] not in whole_layers else ""
+    message = (
+        f"Copying, casting or rearranging data takes {evidence.cost(time)}, in {evidence.rows(found)}. The most, "
+        f"{human(costs[found[0]], 'us')}, is in {evidence.named(found[0])}{inside}. Keep tensors on one device, "
+        "in one layout and precision."
+    )
+    return Claim(message, found, time)
+
+
+def _is_layout_kernel(name: str) -> bool:
+    return bool(re.search(r"(?i)nchwToNhwc|nhwcToNchw|(?<!conv)(?<!conv_)transpose", short_kernel_name(name)))
+
+
+def below_roof(evidence: Evidence) -> Claim | None:
+    """Convolutions, matmuls and attention of 20 µs or more reach under a quarter of their roof, and lose 5% of the time."""
+    run, roof = evidence.run, evidence.roof
+    if not isinstance(roof, Roof) or run.origins.get("flops") == "lower bound" or run.rows == "operator":
+        return None
+    heavy = np.array([family in (*_ANCHORS, "attention") for family in evidence.families])
+    fitting = np.array(
+        [not roof.precision or kind in (None, run.fact("precision")) for kind in run.values("precision")]
+    )
+    busy_us = run.numbers("gpu_us") if run.has("gpu_us") else evidence.times
+    candidates = plottable(run) & heavy & fitting & (busy_us >= _LEAST_ROOF_US)
+    candidates[[*undercounted_layers(evidence), *set_up_layers(evidence)]] = False
+    places = np.flatnonzero(candidates)
+    reached = run.numbers("gflops_per_s")[places] / roof.attainable(run.numbers("intensity")[places])
+    places, reached = places[reached < _FAR_BELOW], reached[reached < _FAR_BELOW]
+    losses = busy_us[places] * (1 - reached)
+    if losses.sum() < _WORTH_TELLING * evidence.whole_us:
+        return None
+    found, worst = places[np.argsort(-losses)].tolist(), int(losses.argmax())
+    message = (
+        f"{evidence.rows(found)} {verb(len(found), 'run')} at under a quarter of the roof ({roof.label}), which costs "
+        f"{evidence.cost(float(losses.sum()))}. {evidence.named(found[0])} loses most, at "
+        f"{human(100 * float(reached[worst]), 'pct')} of its roof. Try larger batches, rounder sizes or other kernels."
+    )
+    return Claim(message, found, float(losses.sum()))
+
+
+def large_scratch(evidence: Evidence) -> Claim | None:
+    """A layer's scratch memory is over 8 MB, and over twice its output."""
+    run = evidence.run
+    if not run.has("scratch_bytes"):
+        return None
+    scratch, output = run.numbers("scratch_bytes"), run.numbers("output_bytes")
+    for kept in (run.numbers("peak_bytes") - scratch, run.numbers("allocated_bytes")):
+        output = np.where(np.isnan(output), kept, output)
+    found = np.flatnonzero((scratch > _SCRATCH_BYTES) & (scratch > 2 * output))
+    if not len(found):
+        return None
+    places = found[np.argsort(-scratch[found], kind="stable")].tolist()
+    message = (
+        f"{evidence.rows(places)} {verb(len(places), 'need')} far more scratch memory than {'their' if len(places) > 1 else 'its'} "
+        f"output: {evidence.named(places[0])} takes {human(float(scratch[places[0]]), 'bytes')} to produce "
+        f"{human(max(0.0, float(output[places[0]])), 'bytes')}. If memory limits the batch, try another algorithm there."
+    )
+    return Claim(message, places)

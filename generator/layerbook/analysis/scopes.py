@@ -1,0 +1,82 @@
+"""The tree of modules that layers ran in, from a recorded module or from names such as `a/b/c`, `a.b.c` and `a_b`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+from layerbook.analysis.totals import times
+from layerbook.model.run import Run
+
+Path = tuple[str, ...]
+
+_DEEPEST = 16
+
+
+@dataclass
+class Node:
+    label: str
+    duration_us: float = 0.0
+    count: int = 0
+    position: int = 0  # of its slowest layer
+    children: dict[str, Node] = field(default_factory=dict)
+    family_us: dict[str, float] = field(default_factory=dict)
+
+
+def scope_paths(run: Run) -> tuple[list[Path], str]:
+    """Each layer's path, its own name last, and the separator that the names use."""
+    names, modules = run.values("name"), run.values("module")
+    if any(modules):
+        paths = [tuple(filter(None, (module or "").split("/")))[:_DEEPEST] for module in modules]
+        own = [name.removeprefix(f"{path[-1]}/") if path else name for name, path in zip(names, paths, strict=True)]
+        return [(*path, name) for path, name in zip(paths, own, strict=True)], "/"
+    if run.rows != "layer":
+        return [(name,) for name in names], "/"
+    # A fused layer stands where its first part does. TFLite puts the names of its outputs in brackets.
+    names = [re.split(r" \+ | \|\| |;|\]:", name.removeprefix("["), maxsplit=1)[0] or name for name in names]
+    separator = next((mark for mark in "/._" if sum(mark in name for name in names) > 0.4 * len(names)), "/")
+    return [tuple(filter(None, name.split(separator, _DEEPEST))) or (name,) for name in names], separator
+
+
+def module_tree(run: Run) -> Node | None:
+    """None where the names have no structure worth a tree."""
+    paths, separator = scope_paths(run)
+    root, durations = Node("all"), times(run).tolist()
+    for position, (path, time, family) in enumerate(zip(paths, durations, run.values("family"), strict=True)):
+        node = root
+        for label in (None, *path):
+            if label is not None:
+                node = node.children.get(label) or node.children.setdefault(label, Node(label, position=position))
+            node.duration_us += time
+            node.count += 1
+            node.family_us[family] = node.family_us.get(family, 0) + time
+            if time > durations[node.position]:
+                node.position = position
+    _join_chains(root, separator)
+    root.label = root.label.removeprefix(f"all{separator}")
+    return root if any(child.children for child in root.children.values()) else None
+
+
+def _join_chains(node: Node, separator: str) -> None:
+    """A module with one child and nothing else is one box."""
+    while len(node.children) == 1 and (child := next(iter(node.children.values()))).count == node.count:
+        node.label, node.children = f"{node.label}{separator}{child.label}", child.children
+    for child in node.children.values():
+        _join_chains(child, separator)
+
+
+def top_modules(run: Run) -> list[str]:
+    """For each layer, its module at the first depth where no one module holds most of the layers."""
+    paths, separator = scope_paths(run)
+    scopes = [path[:-1] for path in paths]
+    shared = len(commonprefix([list(scope) for scope in scopes if scope] or [[]]))
+    labels = [""] * len(scopes)
+    for depth in range(shared + 1, shared + 5):
+        labels = [
+            separator.join(scope[max(0, min(shared, len(scope) - 1)) : depth]) or "(top level)" for scope in scopes
+        ]
+        if Counter(labels).most_common(1)[0][1] <= len(labels) / 2:
+            break
+    return labels

@@ -1,0 +1,36 @@
+"""The findings that open a run's page, with links to their layers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from layerbook.model.finding import Finding
+from layerbook.model.run import Run
+from layerbook.model.units import counted
+from layerbook.report.figures import gain_text
+from layerbook.report.run_page.layers import layer_link
+from layerbook.report.widgets import Widgets
+
+_LINKED = 6
+
+
+@dataclass
+class Shown:
+    finding: Finding
+    gain: str
+    links: list[tuple[str, str]]
+
+
+def shown_findings(run: Run, findings: list[Finding], widgets: Widgets) -> dict[str, list[Shown]]:
+    """By kind. A link to all of a finding's layers narrows the layer table to them."""
+    selections = widgets.tables["layers"].options.setdefault("selections", {})
+    shown: dict[str, list[Shown]] = {"headline": [], "fix": [], "doubt": []}
+    for finding in findings:
+        layers = finding.layers
+        links = [(f"#{index}", layer_link(index)) for index in layers[:_LINKED] if finding.kind != "headline"]
+        if len(layers) > 1 or (layers and not links):
+            label = f"the {counted(len(layers), run.rows)} of the finding {finding.rule}"
+            selections[f"finding-{finding.rule}"] = {"label": label, "indices": layers}
+            links.append((f"all {len(layers):,}" if links else "show in the table", f"#finding-{finding.rule}"))
+        shown[finding.kind].append(Shown(finding, gain_text(finding), links))
+    return shown

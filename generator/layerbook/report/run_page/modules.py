@@ -1,0 +1,70 @@
+"""The model's structure: its tree of modules, and the layers that it repeats."""
+
+from __future__ import annotations
+
+import heapq
+
+import numpy as np
+
+from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.scopes import Node, module_tree
+from layerbook.analysis.totals import shares_pct
+from layerbook.model.columns import COLUMNS, Column
+from layerbook.report.widgets import SHARE, Chart, Table, Widgets
+
+_MOST_NODES = 2000
+_COUNT = Column("count", "Layers", "count")
+
+
+def add(evidence: Evidence, widgets: Widgets) -> None:
+    if evidence.totals.duration_us and (tree := module_tree(evidence.run)):
+        widgets.tables["modules"], thinned = _tree_table(evidence, tree)
+        hint = f"Only the {_MOST_NODES:,} largest boxes are drawn." if thinned else ""
+        widgets.charts["modules"] = Chart("icicle", "Time by module", "modules", {"hint": hint})
+    if any(evidence.time_of(twins.positions) for twins in evidence.twins):
+        widgets.tables["repeats"] = _repeats_table(evidence, widgets)
+
+
+def _tree_table(evidence: Evidence, root: Node) -> tuple[Table, bool]:
+    """The largest nodes, each after its parent, with where it starts on the axis of time."""
+    waiting: list[tuple[float, int, Node, int | None, float]] = [(-root.duration_us, 0, root, None, 0.0)]
+    rows: list[tuple[Node, int | None, float]] = []
+    serial = 0
+    while waiting and len(rows) < _MOST_NODES:
+        _, _, node, parent, start = heapq.heappop(waiting)
+        rows.append((node, parent, start))
+        for child in node.children.values():
+            if child.duration_us:
+                serial += 1
+                heapq.heappush(waiting, (-child.duration_us, serial, child, len(rows) - 1, start))
+                start += child.duration_us
+    nodes, indices = [node for node, _, _ in rows], evidence.run.values("index")
+    durations = np.array([node.duration_us for node in nodes])
+    table = Table(preview=0)
+    table.add(Column("label", "Module"), [node.label for node in nodes])
+    table.add(Column("parent", "Parent", "id"), [parent for _, parent, _ in rows])
+    table.add(Column("start_us", "Start", "us"), np.round([start for _, _, start in rows], 3))
+    table.add(COLUMNS["duration_us"], durations.round(3)).add(_COUNT, [node.count for node in nodes])
+    table.add(Column("family", "Mostly"), [max(node.family_us, key=node.family_us.__getitem__) for node in nodes])
+    table.add(Column("index", "Slowest layer", "id"), [indices[node.position] for node in nodes])
+    table.options["anchor"] = "layer"
+    return table, bool(waiting)
+
+
+def _repeats_table(evidence: Evidence, widgets: Widgets) -> Table:
+    timed = [(evidence.times[twins.positions].tolist(), twins) for twins in evidence.twins]
+    timed = sorted((entry for entry in timed if any(entry[0])), key=lambda entry: -sum(entry[0]))
+    groups, sums = [twins for _, twins in timed], np.array([sum(times) for times, _ in timed])
+    indices = evidence.run.values("index")
+    selections = widgets.tables["layers"].options.setdefault("selections", {})
+    for number, twins in enumerate(groups, 1):
+        label = f"{len(twins.positions):,} {twins.type} layers of the same shapes"
+        selections[f"twins-{number}"] = {"label": label, "indices": [indices[p] for p in twins.positions]}
+    table = Table(preview=8, options={"noun": "sets"})
+    table.add(COLUMNS["type"], [twins.type for twins in groups], links=[f"#twins-{n + 1}" for n in range(len(groups))])
+    table.add(_COUNT, [len(twins.positions) for twins in groups])
+    table.add(COLUMNS["duration_us"], sums).add(SHARE, shares_pct(sums, evidence.totals.duration_us))
+    table.add(Column("min_us", "Fastest", "us", "The fastest layer of the set."), [min(times) for times, _ in timed])
+    table.add(Column("max_us", "Slowest", "us", "The slowest layer of the set."), [max(times) for times, _ in timed])
+    table.add(COLUMNS["input_shape"], [twins.input_shape for twins in groups])
+    return table.add(COLUMNS["output_shape"], [twins.output_shape for twins in groups])
