@@ -52,9 +52,10 @@ def test_openvino_sorted_report_has_no_order():
     "content",
     [
         "layerName,execStatus,layerType,execType,realTime (ms),cpuTime (ms)\na,b,EXECUTED,Convolution,jit_FP32,1.5,0\n",
-        "layerName;execStatus;layerType;execType;realTime (ms);cpuTime (ms);\na,b;EXECUTED;Convolution;x;0:00:00.001500;0;\n",
+        "layerName;execStatus;layerType;execType;realTime (ms);cpuTime (ms);\n"
+        "a,b;EXECUTED;Convolution;x;0:00:00.001500;0;\n",
         "layerName;execStatus;layerType;execType;realTime (µs);cpuTime (µs)\na,b;EXECUTED;Convolution;x;1500;0\n",
-        "[ INFO ] a,b   EXECUTED   layerType: Convolution   execType: jit   realTime (ms): 1.500  cpuTime (ms): 1.500\n",
+        "[ INFO ] a,b  EXECUTED  layerType: Convolution   execType: jit   realTime (ms): 1.500  cpuTime (ms): 1.500\n",
     ],
 )
 def test_openvino_layouts(load, content):

@@ -7,7 +7,8 @@ from layerbook.analysis.totals import totals_of
 
 CPU = (DATA / "cnn_shapes_flops.txt").read_text()
 GPU = """
-Name  Self CPU %  Self CPU  CPU total %  CPU total  CPU time avg  Self CUDA  Self CUDA %  CUDA total  CUDA time avg  # of Calls
+Name  Self CPU %  Self CPU  CPU total %  CPU total  CPU time avg  Self CUDA  Self CUDA %  \
+CUDA total  CUDA time avg  # of Calls
 forward  0.00%  0.000us  0.00%  0.000us  0.000us  90.000us  90.00%  90.000us  90.000us  1
 forward  10.00%  100.000us  100.00%  1.000ms  1.000ms  0.000us  0.00%  100.000us  100.000us  1
 aten::mm  50.00%  500.000us  50.00%  500.000us  250.000us  70.000us  70.00%  70.000us  35.000us  2

@@ -10,7 +10,7 @@ from layerbook.report.site import build_site
 PROFILE = """[
   { "count" : 10 }
 , { "name" : "Conv_0 + Relu_1", "timeMs" : 2, "averageMs" : 0.2, "medianMs" : 0.2, "percentage" : 80 }
-, { "name" : "Reformatting CopyNode for Conv_2", "timeMs" : 0.5, "averageMs" : 0.05, "medianMs" : 0.05, "percentage" : 20 }
+, { "name" : "Reformatting CopyNode for Conv_2", "timeMs": 0.5, "averageMs": 0.05, "medianMs": 0.05, "percentage": 20 }
 ]"""
 CONVOLUTION = {
     "Name": "Conv_0 + Relu_1",

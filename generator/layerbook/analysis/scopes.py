@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from os.path import commonprefix
+from itertools import takewhile
 
 from layerbook.analysis.totals import times
 from layerbook.model.run import Run
@@ -71,7 +71,8 @@ def top_modules(run: Run) -> list[str]:
     """For each layer, its module at the first depth where no one module holds most of the layers."""
     paths, separator = scope_paths(run)
     scopes = [path[:-1] for path in paths]
-    shared = len(commonprefix([list(scope) for scope in scopes if scope] or [[]]))
+    levels = zip(*filter(None, scopes), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     labels = [""] * len(scopes)
     for depth in range(shared + 1, shared + 5):
         labels = [

@@ -20,7 +20,8 @@ from layerbook.readers.text.sheet import Sheet, squeezed
 _HINT = re.compile(r"(?i)exec[ _]?status|layerType: ")
 _STATUS = re.compile(r"(?:Status\.)?(EXECUTED|NOT_RUN|OPTIMIZED_OUT)")
 _CONSOLE = re.compile(
-    rf"(.*?\S)\s+({_STATUS.pattern})\s+layerType: (\S+)\s+(?:execType: (\S+)\s+)?realTime ?(\(\w+\))?: (\S+)(?:.*execType: (\S+))?"
+    rf"(.*?\S)\s+({_STATUS.pattern})\s+layerType: (\S+)\s+"
+    r"(?:execType: (\S+)\s+)?realTime ?(\(\w+\))?: (\S+)(?:.*execType: (\S+))?"
 )
 
 

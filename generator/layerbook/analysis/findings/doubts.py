@@ -96,7 +96,7 @@ def undercounted_dram(evidence: Evidence) -> Claim | None:
 
 
 def unsteady_steps(evidence: Evidence) -> Claim | None:
-    """With three steady steps or more, the 10th and 90th percentiles of their times lie over 20% of the median apart."""
+    """Of three steady steps or more, the 10th and 90th percentiles lie over 20% of the median apart."""
     steps = [step.step_us for step in evidence.run.steady_steps]
     if len(steps) < 3:
         return None
@@ -127,7 +127,7 @@ def set_up_layers(evidence: Evidence) -> list[int]:
 
 
 def first_call_set_up(evidence: Evidence) -> Claim | None:
-    """In a trace that marks no steps, an operator's first call takes over 10 ms, and twenty times as long as any other."""
+    """Where no steps are marked, an operator's first call takes over 10 ms, and twenty times as long as any other."""
     if not (found := set_up_layers(evidence)):
         return None
     message = (

@@ -29,7 +29,7 @@ _LEAST_ROOF_US = 20  # below this, launch latency and not the roof sets a layer'
 
 
 def fusable(evidence: Evidence) -> Claim | None:
-    """Batch normalisation, bias, elementwise and activation layers after a convolution or matmul take 5% of the time."""
+    """Batch normalisation, bias, elementwise and activation layers after a convolution or matmul take 5% or more."""
     run = evidence.run
     if run.rows != "layer" or not run.ordered or not run.has("type"):
         return None
@@ -104,7 +104,7 @@ def _is_layout_kernel(name: str) -> bool:
 
 
 def below_roof(evidence: Evidence) -> Claim | None:
-    """Convolutions, matmuls and attention of 20 µs or more reach under a quarter of their roof, and lose 5% of the time."""
+    """Convolutions, matmuls and attention of 20 µs or more reach under a quarter of their roof, losing 5% or more."""
     run, roof = evidence.run, evidence.roof
     if not isinstance(roof, Roof) or run.origins.get("flops") == "lower bound" or run.rows == "operator":
         return None
@@ -143,8 +143,8 @@ def large_scratch(evidence: Evidence) -> Claim | None:
         return None
     places = found[np.argsort(-scratch[found], kind="stable")].tolist()
     message = (
-        f"{evidence.rows(places)} {verb(len(places), 'need')} far more scratch memory than {'their' if len(places) > 1 else 'its'} "
-        f"output: {evidence.named(places[0])} takes {human(float(scratch[places[0]]), 'bytes')} to produce "
-        f"{human(max(0.0, float(output[places[0]])), 'bytes')}. If memory limits the batch, try another algorithm there."
+        f"{evidence.rows(places)} {verb(len(places), 'need')} far more scratch memory than output: "
+        f"{evidence.named(places[0])} takes {human(float(scratch[places[0]]), 'bytes')} to produce "
+        f"{human(max(0.0, float(output[places[0]])), 'bytes')}. If memory limits the batch, try another algorithm."
     )
     return Claim(message, places)

@@ -64,8 +64,9 @@ def read(source: Source) -> Run:
 def _kernel(launch: Launch) -> Kernel:
     flops, traffic = sum_known(metrics.flops_by_precision(launch.metrics).values()), metrics.dram(launch.metrics)[2]
     time_us = (metrics.seconds(launch.metrics) or 0) * 1e6
-    amounts = (amount and amount * launch.count for amount in (flops, traffic))
-    return Kernel(launch.kernel, launch.count, time_us * launch.count, *amounts, metrics.occupancy_pct(launch.metrics))
+    flops, traffic = (amount and amount * launch.count for amount in (flops, traffic))
+    occupancy = metrics.occupancy_pct(launch.metrics)
+    return Kernel(launch.kernel, launch.count, time_us * launch.count, flops, traffic, occupancy)
 
 
 def _precision(launches: list[Launch]) -> str | None:

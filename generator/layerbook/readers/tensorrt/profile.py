@@ -65,7 +65,8 @@ def from_log(logged: list[str]) -> Profile:
     for number, line in body[1:]:
         if not (match := row.fullmatch(line[:20_000])):
             raise TraceError("the profile table breaks off here, before its `Total` row", number)
-        time_us = _per_inference(*match["numbers"].split()[:2], profile.iterations)
+        total_ms, average_ms, *_ = match["numbers"].split()
+        time_us = _per_inference(total_ms, average_ms, profile.iterations)
         if match["name"] == "Total":
             profile.stated_total_us = time_us
             break

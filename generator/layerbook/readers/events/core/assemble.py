@@ -135,7 +135,8 @@ def _sum_note(samples: Floats) -> list[Note]:
     of_medians, of_step = float(np.nansum(np.median(samples, axis=1))), float(np.median(np.nansum(samples, axis=0)))
     if abs(of_step - of_medians) <= 0.05 * of_step:
         return []
-    sums = f"the layers' medians add up to {human(of_medians, 'us')}, but the layers of a typical step to {human(of_step, 'us')}"
+    medians, typical = human(of_medians, "us"), human(of_step, "us")
+    sums = f"the layers' medians add up to {medians}, but the layers of a typical step to {typical}"
     return [Note(f"Delays strike different layers in each step, so {sums}.")]
 
 

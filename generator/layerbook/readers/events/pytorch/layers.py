@@ -64,7 +64,8 @@ def _do_own_work(events: Events, forest: Forest, launching: Ints) -> Mask:
     heavy = np.bincount(kinds, forest.self_ns, len(events.kinds)) > _OWN_ROW_SHARE * forest.self_ns.sum()
     heavy &= [not len(launching) and not kind.name.startswith(DISPATCH) for kind in events.kinds]
     heavy[kinds[launching[launching >= 0]]] = True
-    return heavy[kinds]
+    working: Mask = heavy[kinds]
+    return working
 
 
 def _scope_paths(events: Events, forest: Forest, places: Ints, step_count: int) -> list[Path]:
