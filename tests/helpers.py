@@ -65,3 +65,9 @@ def build_project(folder, files, **options):
 
 def notes(run, kind=None):
     return " ".join(note.text for note in run.notes if kind in (None, note.kind))
+
+
+def layers_csv(everything=1, **times):
+    """Six convolutions of 1,000 µs and six activations of 100 µs, but for the times given."""
+    usual = [(f"{kind.lower()}{n}", kind, time) for n in range(6) for kind, time in (("Conv", 1000), ("Relu", 100))]
+    return "name,type,time (us)\n" + "".join(f"{n},{kind},{times.get(n, t) * everything}\n" for n, kind, t in usual)

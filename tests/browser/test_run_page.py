@@ -89,7 +89,7 @@ def test_the_slowest_layers_need_no_javascript(demo):
 
 def test_the_browser_writes_numbers_as_python_does(browser):
     values = [0, 0.004, 0.125, 1.005, 2.5, 12.25, 999.4, 999.5, -1234.5, 53350, 7.2e9, 3e19, None]
-    units = ["us", "change_us", "bytes", "flops", "gflops", "pct", "ratio", "count", "intensity", "flag"]
+    units = ["us", "change_us", "bytes", "flops", "gflops", "pct", "change_pct", "ratio", "count", "intensity", "flag"]
     cases = [[value, unit] for value in values for unit in units if value != 3e19 or unit == "flops"]
     script = (ROOT / "templates/assets/js/format.js").read_text()
     with browser.new_page() as page:

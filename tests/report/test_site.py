@@ -2,7 +2,7 @@ import markdown
 import pytest
 
 from helpers import TABLE, write
-from layerbook.report.addresses import model_folder, run_folder
+from layerbook.report.addresses import change_folder, model_folder, run_folder
 from layerbook.report.charts import specifications
 from layerbook.report.render import escape
 from layerbook.report.site import build_site
@@ -22,7 +22,7 @@ def test_addresses_are_fixed():
 def test_a_bad_file_costs_only_itself(tmp_path):
     files = {"good.csv": TABLE, "bad.csv": TABLE + "fc,Gemm,slow\n", "notes.txt": "Recorded on Monday."}
     site = build_site(write(tmp_path, files))
-    assert site.run_count == 1
+    assert list(site.entries) == ["good.csv"]
     assert [(problem.path, problem.line) for problem in site.problems] == [("bad.csv", 4)]
     assert [problem.path for problem in site.passed_over] == ["notes.txt"]
     assert "is not a number" in site.files["index.md"].decode()
@@ -52,3 +52,23 @@ def test_charts_take_their_rows_by_name():
     specs = specifications()
     assert specs["mix"]["data"] == {"name": "rows"}
     assert not any("datasets" in spec for spec in specs.values())
+
+
+def test_a_site_compares_each_run_with_its_baseline_and_its_predecessor_only(tmp_path):
+    files = {f"2026-01-0{day}.csv": TABLE for day in range(1, 6)}
+    meta = "model: net\npath_pattern: '{date}'\nbaseline: 2026-01-01.csv"
+    site = build_site(write(tmp_path, files | {".meta.yml": meta}))
+    kinds = [
+        path.split("/")[1].rpartition("-")[2]
+        for path in site.files
+        if path.startswith("changes/") and path.endswith(".md")
+    ]
+    assert (sorted(kinds), site.problems) == (["baseline"] * 4 + ["previous"] * 4, [])
+
+
+def test_a_missing_baseline_is_a_problem_and_no_dead_link(tmp_path):
+    site = build_site(write(tmp_path, {"a.csv": TABLE, "a.csv.meta.yml": "baseline: ../../gone.csv"}))
+    assert [str(problem) for problem in site.problems] == [
+        "a.csv: its baseline, ../../gone.csv, is not among the runs of this site"
+    ]
+    assert "not among the runs" in site.files[f"{change_folder('a.csv', 'baseline')}/index.md"].decode()

@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import platformdirs
@@ -37,7 +39,8 @@ def file_digest(path: Path) -> str:
 @cache
 def code_version() -> str:
     """Changes with any edit to Layerbook, released or not, so that no stale result is ever served."""
-    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return digest(sys.version, *map(version, ("jinja2", "msgspec", "numpy", "pandas")), *sources)
 
 
 def fetch(key: str) -> bytes | None:

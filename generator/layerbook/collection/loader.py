@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,15 @@ class Entry:
         steps, warmup_steps = (int(self.declared[n].value) if n in self.declared else None for n in _READING_FACTS)
         return Source(self.file, self.companions, steps, warmup_steps, self.in_folder)
 
+    def read(self) -> Run:
+        """The run as the file itself gives it."""
+        try:
+            return readers.read(self.source())
+        except TraceError as error:
+            raise type(error)(error.cause, error.line, self.path) from None
+        except OSError as error:
+            raise TraceError(f"it cannot be opened: {error.strerror}", path=self.path) from None
+
 
 def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
     declarations = Declarations(listing.root)
@@ -44,16 +54,11 @@ def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
     for file in listing.files:
         model = printable_path(Path(model_name(file, listing.root)))
         try:
-            entries.append(
-                Entry(
-                    file,
-                    listing.name(file),
-                    model,
-                    declarations.facts(file),
-                    companions.get(file, ()),
-                    not listing.single,
-                )
-            )
+            declared, beside = declarations.facts(file), companions.get(file, ())
+            if "baseline" in declared:  # published like any other path, and so without the folders above
+                baseline = Path(os.path.relpath(listing.root / str(declared["baseline"].value), listing.folder))
+                declared["baseline"] = Fact(printable_path(baseline), "declared")
+            entries.append(Entry(file, listing.name(file), model, declared, beside, not listing.single))
         except TraceError as error:
             problems.append(Problem(listing.name(file), error.cause))
         except OSError as error:
@@ -62,12 +67,10 @@ def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
 
 
 def load_entry(entry: Entry) -> Run:
-    try:
-        run = readers.read(entry.source())
-    except TraceError as error:
-        raise type(error)(error.cause, error.line, entry.path) from None
-    except OSError as error:
-        raise TraceError(f"it cannot be opened: {error.strerror}", path=entry.path) from None
+    return with_facts(entry.read(), entry)
+
+
+def with_facts(run: Run, entry: Entry) -> Run:
     if run.basis == "capture" and "steps" in entry.declared:
         run = per_step(run, int(entry.declared["steps"].value))
     run.path = entry.path

@@ -20,11 +20,14 @@ def bare_name(file_name: str) -> str:
     return _SUFFIXES.sub("", file_name) or file_name
 
 
+def is_default_name(path: Path) -> bool:
+    in_xprof_folder = path.parts[-4:-2] == ("plugins", "profile")  # there the file is named after the host
+    return in_xprof_folder or bool(_DEFAULT.fullmatch(bare_name(path.name)))
+
+
 def model_name(path: Path, root: Path) -> str:
     name = bare_name(path.name)
-    folders = path.relative_to(root).parts[:-1]
-    in_xprof_folder = folders[-3:-1] == ("plugins", "profile")  # there the file is named after the host
-    if in_xprof_folder or _DEFAULT.fullmatch(name):
-        named = [folder for folder in folders if not _DEFAULT_FOLDER.fullmatch(folder)]
+    if is_default_name(path):
+        named = [folder for folder in path.relative_to(root).parts[:-1] if not _DEFAULT_FOLDER.fullmatch(folder)]
         return named[-1] if named else name
     return _RANK_OR_REPORT.sub("", name) or name

@@ -15,8 +15,12 @@ class Limit:
     counts: str
 
     @property
+    def setting(self) -> str:
+        return os.environ.get(self.variable, "")
+
+    @property
     def value(self) -> int:
-        text = os.environ.get(self.variable, "")
+        text = self.setting
         if not text:
             return self.default
         if not text.isdecimal():

@@ -6,7 +6,8 @@ import math
 from typing import Literal
 
 Unit = Literal[
-    "text", "flag", "id", "count", "number", "us", "change_us", "bytes", "flops", "gflops", "intensity", "pct", "ratio"
+    "text", "flag", "id", "count", "number", "us", "change_us", "bytes", "flops", "gflops", "intensity", "pct",
+    "change_pct", "ratio",
 ]  # fmt: skip
 
 UNKNOWN = "–"
@@ -45,6 +46,8 @@ def human(value: object, unit: Unit) -> str:
         return str(value)
     if unit == "change_us":
         return ("+" if value > 0 else "") + human(value, "us")
+    if unit == "change_pct":
+        return f"{'+' if value >= 0.05 else ''}{_rounded(value, 1)}%"
     if unit in _LADDERS:
         size, names = _LADDERS[unit]
         scaled, rung = value / size, 0

@@ -25,6 +25,8 @@ def with_reports(
     Without a title they stand at the top level, and come first.
     """
     items: list[StructureItem] = [page("Overview", "index.md"), page("Find a layer", "find/index.md")]
+    if len(site.entries) > 1:
+        items.append(page("Compare runs", "compare/index.md"))
     if 0 < len(site.landings) <= _MOST_MODELS:
         models = [page(html.escape(printable(model)), path) for model, path in site.landings.items()]
         items.append(_section("Models", list(models)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from layerbook.model.run import Run
-from layerbook.readers import events, mlmodelscope, ncu, nsys, openvino, pytorch_table, table, tensorrt, tflite
+from layerbook.readers import events, export, mlmodelscope, ncu, nsys, openvino, pytorch_table, table, tensorrt, tflite
 from layerbook.readers.refusals import refuse_unreadable
 from layerbook.readers.source import Source
 
@@ -16,7 +16,18 @@ class Reader(Protocol):
 
 
 # The first reader to recognise a file reads it.
-READERS: tuple[Reader, ...] = (events, mlmodelscope, tensorrt, ncu, nsys, tflite, openvino, pytorch_table, table)
+READERS: tuple[Reader, ...] = (
+    export,
+    events,
+    mlmodelscope,
+    tensorrt,
+    ncu,
+    nsys,
+    tflite,
+    openvino,
+    pytorch_table,
+    table,
+)
 
 
 def read(source: Source) -> Run:

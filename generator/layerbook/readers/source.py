@@ -77,16 +77,20 @@ class Source:
         with closing(self._unpacked(8 * CHUNK_BYTES)) as chunks:
             return needle.decode() in next(chunks, b"").decode(self.encoding, "replace")
 
-    @cached_property
-    def text(self) -> str:
+    @property
+    def raw_text(self) -> str:
         """The whole content, for formats that are small by nature."""
         data = b"".join(self.chunks(TABLE_MB))
         try:
-            text = data.decode()
+            return data.decode()
         except UnicodeDecodeError:  # what Excel writes on Windows
-            text = data.decode("cp1252", "replace")
+            return data.decode("cp1252", "replace")
+
+    @cached_property
+    def text(self) -> str:
+        """The same without colours, and with one kind of space and line end."""
         return (
-            _COLOUR.sub("", text)
+            _COLOUR.sub("", self.raw_text)
             .replace("\u00a0", " ")
             .replace("\r\r\n", "\n")
             .replace("\r\n", "\n")

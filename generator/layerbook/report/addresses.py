@@ -8,8 +8,12 @@ from __future__ import annotations
 
 import hashlib
 import re
+from typing import Literal
 
 ASSETS = "assets/layerbook"
+PICKER = "compare"
+
+Against = Literal["baseline", "previous"]
 
 
 def _slug(text: str) -> str:
@@ -18,8 +22,16 @@ def _slug(text: str) -> str:
     return f"{readable}-{hashlib.sha256(text.encode()).hexdigest()[:8]}".lstrip("-")
 
 
+def run_id(path: str) -> str:
+    return _slug(path)
+
+
 def run_folder(path: str) -> str:
-    return f"runs/{_slug(path)}"
+    return f"runs/{run_id(path)}"
+
+
+def change_folder(path: str, against: Against) -> str:
+    return f"changes/{run_id(path)}-{against}"
 
 
 def model_folder(model: str) -> str:
@@ -33,3 +45,8 @@ def root_from(folder: str) -> str:
 
 def link(source_folder: str, target_folder: str) -> str:
     return f"{root_from(source_folder)}{target_folder}/index.html"
+
+
+def picker_link(source_folder: str, new_path: str, base_path: str | None = None) -> str:
+    base = f"base={run_id(base_path)}&" if base_path else ""
+    return f"{link(source_folder, PICKER)}#{base}new={run_id(new_path)}"

@@ -66,6 +66,25 @@ def mix() -> alt.Chart:
     return chart
 
 
+def _lines(y_scale: alt.Scale, y_axis: alt.Axis) -> alt.LayerChart:
+    ticks = alt.Axis(values=alt.ExprRef("ticks"), labelExpr="labels[indexof(ticks, datum.value)]", labelFlush=False)
+    x = alt.X("x:Q", title="$x", scale=alt.Scale(domain=alt.ExprRef("span"), nice=False), axis=ticks)
+    rows = alt.Chart(_ROWS).encode(x=x, y=alt.Y("y:Q", title="$y", scale=y_scale, axis=y_axis), color=_series())
+    points = rows.mark_point(filled=True, size=60, opacity=1, cursor="pointer").encode(tooltip=_tip())
+    return alt.LayerChart(layer=[rows.mark_line(strokeWidth=2), points], height=230)
+
+
+def lines() -> alt.LayerChart:
+    """A line for each series, with a point for each run."""
+    return _lines(alt.Scale(zero=True), _axis("$unit", tickCount=5))
+
+
+def log_lines() -> alt.LayerChart:
+    """The same, for values that span powers of ten."""
+    scale = alt.Scale(type="log", domain=alt.ExprRef("y_span"), nice=False)
+    return _lines(scale, _axis("$unit", values=alt.ExprRef("y_ticks")))
+
+
 def roofline() -> alt.LayerChart:
     """Throughput against intensity, each point sized by its time, under the device's roof."""
 
@@ -99,7 +118,7 @@ def icicle() -> alt.LayerChart:
     return alt.LayerChart(layer=[boxes, labels])
 
 
-KINDS = (sequence, ranked, mix, roofline, icicle)
+KINDS = (sequence, ranked, mix, lines, log_lines, roofline, icicle)
 
 
 def specifications() -> dict[str, dict[str, Any]]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from layerbook.analysis.summary import Summary, title_of
 from layerbook.model.run import Run
 from layerbook.report import addresses
 from layerbook.report.render import Files, render_page
-from layerbook.report.summary import Summary, describe
 from layerbook.report.widgets import Widgets
 
 
@@ -32,7 +32,7 @@ def find_page(runs: list[tuple[Summary, Searchable]], overrides: Path | None) ->
     structures: dict[bytes, int] = {}
     entries = [
         {
-            "title": describe(summary.facts, ("model", "variant", "device", "batch_size", "rank", "commit")),
+            "title": title_of(summary.facts),
             "link": addresses.link("find", addresses.run_folder(summary.path)),
             "structure": structures.setdefault(part.layers, len(structures)),
             "times": msgspec.Raw(part.times),

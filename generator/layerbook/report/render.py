@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from layerbook.collection.cache import digest
 from layerbook.model.errors import SiteError
 from layerbook.model.text import printable
 from layerbook.model.units import counted, human, listed
@@ -33,6 +34,12 @@ def escape(value: object) -> Markup:
     return Markup(_ACTIVE.sub(lambda match: f"&#{ord(match[0][0])};{match[0][1:]}", printable(str(value))))
 
 
+def _code(text: str) -> Markup:
+    """A name in Markdown that people may read unrendered. Only what would break out of a code span needs escapes."""
+    text = printable(text if len(text) <= 160 else f"{text[:60]}…{text[-99:]}")
+    return escape(text) if re.search(r"[`|<>\\]|\]\(|^\s*$", text) else Markup(f"`{text}`")
+
+
 def _title(text: str) -> Markup:
     """A title for the front matter. Themes put it into their pages as it is, so it must be HTML already."""
     safe = html.escape(printable(text)).replace("{", "&#123;")
@@ -51,9 +58,17 @@ def _environment(overrides: Path | None) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        auto_reload=False,
     )
-    environment.filters.update(human=human, counted=counted, listed=listed, page_title=_title)
+    environment.filters.update(human=human, counted=counted, listed=listed, page_title=_title, code=_code)
     return environment
+
+
+def reload_templates(overrides: Path | None) -> str:
+    """Forget the compiled templates, which a new override would not displace, and give a digest of their sources."""
+    _environment.cache_clear()
+    files = [*TEMPLATES.glob("*.j2"), *(overrides.rglob("*") if overrides else ())]
+    return digest(*(part for file in sorted(files) if file.is_file() for part in (ascii(file.name), file.read_bytes())))
 
 
 def render(template: str, overrides: Path | None = None, **context: Any) -> str:

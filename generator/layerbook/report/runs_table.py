@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from layerbook.analysis.series import speed_ranks
+from layerbook.analysis.summary import Summary, distinct_labels
 from layerbook.model.columns import Column
 from layerbook.model.facts import FACTS
 from layerbook.model.families import FAMILIES
 from layerbook.model.units import human
 from layerbook.report import addresses
-from layerbook.report.summary import Summary, distinct_labels
 from layerbook.report.widgets import Chart, Table
 
 Models = dict[str, list[Summary]]
 
 TIME = Column("time_us", "Time", "us", "Step time where it is known, else the sum of layers.")
-_TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
+RATE = Column("inputs_per_s", "Inputs per second", "number", "The batch size over the time.")
+_PLACE = Column("place", "Speed rank", "text", "Among the runs with this device, batch size and kind of time.")
+TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
 _FACTS = ("framework", "device", "batch_size", "precision", "variant", "rank", "commit", "date")
 
 
@@ -27,7 +30,9 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     labels = [label for group in models.values() for label in distinct_labels(group)]
     links = [addresses.link(folder, addresses.run_folder(run.path)) for run in runs]
     # Sorting by time keeps devices, batches and kinds of time apart, so that no order reads as a ranking across them.
-    options = {"noun": "runs", "filters": _FACTS[:3], "sort_within": {"time_us": ["device", "batch_size", "time_kind"]}}
+    alike = ["device", "batch_size", "time_kind"]
+    within = {"time_us": alike, "inputs_per_s": alike, "place": [*alike, "time_us"]}
+    options = {"noun": "runs", "filters": _FACTS[:3], "sort_within": within}
     table = Table(preview=25, interactive=len(runs) > 1, options=options)
     if with_models:
         landings = {model: addresses.link(folder, landing_folder(model, group)) for model, group in models.items()}
@@ -42,8 +47,11 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
             name, FACTS[name].label, "id" if name in ("batch_size", "rank") else "text", FACTS[name].meaning
         )
         table.add(column, [run.fact(name) for run in runs], hidden=name not in _FACTS[:3])
-    table.add(TIME, [run.totals.time_us for run in runs]).add(_TIME_KIND, [run.time_kind for run in runs])
-    table.add(Column("layer_count", "Layers", "count"), [run.layer_count for run in runs], hidden=not with_models)
+    table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
+    table.add(RATE, [run.inputs_per_s for run in runs], hidden=with_models)
+    ranks = speed_ranks(runs) if with_models else {}
+    table.add(_PLACE, ["{} of {}".format(*ranks[run.path]) if run.path in ranks else None for run in runs])
+    table.add(Column("layer_count", "Layers", "count"), [run.layer_count for run in runs], hidden=True)
     table.add(Column("main_family", "Most time in"), [_main_family(run) for run in runs])
     for family in FAMILIES:
         column = Column(family, f"{family.capitalize()} share", "pct", "Of the sum of layers.")

@@ -3,55 +3,119 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+import msgspec
+
+from layerbook.analysis.compare import Verdict, compare
+from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.summary import Summary, summarise
+from layerbook.collection import cache
+from layerbook.collection.batch import Outcomes, Progress, Task, no_progress, run_tasks
 from layerbook.collection.discovery import list_traces
-from layerbook.collection.loader import list_entries, load_entry
-from layerbook.model.errors import CompanionError, NotATraceError, Problem, TraceError
+from layerbook.collection.loader import Entry, list_entries
+from layerbook.model.errors import Problem, SiteError, TraceError
+from layerbook.model.run import Run
 from layerbook.report.assets import asset_files
-from layerbook.report.find import find_page, searchable
+from layerbook.report.changes import Change, Pair, pairs_to_compare
+from layerbook.report.comparison.page import comparison_page, no_comparison_page
+from layerbook.report.find import Searchable, find_page, searchable
 from layerbook.report.model_page import model_page
 from layerbook.report.overview import overview_page
+from layerbook.report.picker import picker_page
 from layerbook.report.reference import reference_page
-from layerbook.report.render import Files
+from layerbook.report.render import Files, reload_templates
 from layerbook.report.run_page import run_page
 from layerbook.report.runs_table import Models, landing_folder
-from layerbook.report.summary import Summary, summarise
 
 
 @dataclass
 class Site:
     files: Files = field(default_factory=dict)
     landings: dict[str, str] = field(default_factory=dict)  # each model's first page
-    run_count: int = 0
+    entries: dict[str, Entry] = field(default_factory=dict)  # of the runs, by path
     problems: list[Problem] = field(default_factory=list)
     passed_over: list[Problem] = field(default_factory=list)
 
 
-def build_site(traces: Path, overrides: Path | None = None) -> Site:
+class _RunReport(msgspec.Struct):
+    files: Files
+    summary: Summary
+    searchable: Searchable
+
+
+class _ChangeReport(msgspec.Struct):
+    files: Files
+    figures: tuple[Verdict, float, float, float | None]
+
+
+def build_site(traces: Path, overrides: Path | None = None, progress: Progress = no_progress) -> Site:
+    templates = reload_templates(overrides)
     listing = list_traces(traces)
     entries, problems = list_entries(listing)
-    site = Site(asset_files(), problems=listing.problems + problems)
-    runs = []
-    for entry in entries:
-        try:
-            run = load_entry(entry)
-        except CompanionError:
-            continue
-        except TraceError as error:
-            (site.passed_over if isinstance(error, NotATraceError) else site.problems).append(error.problem)
-            continue
-        site.files |= run_page(run, overrides)
-        runs.append((summarise(run), searchable(run)))
-    models = _by_model([summary for summary, _ in runs])
-    site.run_count = len(runs)
-    site.problems += [Problem(summary.path, warning) for summary, _ in runs for warning in summary.warnings]
+    read: Outcomes[_RunReport] = Outcomes(problems=listing.problems + problems)
+    tasks = [Task((entry,), partial(_report_run, overrides), f"run page {templates}") for entry in entries]
+    for result in run_tasks(tasks, "Reading traces", progress):
+        read.add(result if isinstance(result, TraceError) else msgspec.msgpack.decode(result, type=_RunReport))
+    if listing.single and not read.results:
+        raise SiteError(str([*read.problems, *read.passed_over, f"{traces}: it holds no run"][0]))
+    runs = [report.summary for report in read.results]
+    paths = {run.path for run in runs}
+    site = Site(asset_files(), {}, {e.path: e for e in entries if e.path in paths}, read.problems, read.passed_over)
+    site.problems += [Problem(run.path, warning) for run in runs for warning in run.warnings]
+    for report in read.results:
+        site.files |= report.files
+
+    pairs, problems = pairs_to_compare(runs)
+    site.problems += [] if listing.single else problems
+    for problem in problems:
+        site.files |= no_comparison_page(problem, "baseline", overrides)
+    changes = _add_changes(site, pairs, overrides, templates, progress)
+    models = _by_model(runs)
     for model, group in models.items():
-        site.files |= model_page(model, group, overrides)
+        site.files |= model_page(model, group, [one for one in changes if one.pair.new.model == model], overrides)
         site.landings[model] = f"{landing_folder(model, group)}/index.md"
-    site.files |= overview_page(models, site.problems, site.passed_over, overrides)
-    site.files |= find_page(runs, overrides) | reference_page(overrides)
+    site.files |= overview_page(models, changes, site.problems, site.passed_over, overrides)
+    site.files |= find_page([(report.summary, report.searchable) for report in read.results], overrides)
+    site.files |= picker_page(models, overrides) | reference_page(overrides)
+    cache.prune()
     return site
+
+
+def _report_run(overrides: Path | None, run: Run) -> bytes:
+    evidence = Evidence(run)
+    files = run_page(evidence, overrides)
+    return msgspec.msgpack.encode(_RunReport(files, summarise(evidence), searchable(run)))
+
+
+def _report_change(overrides: Path | None, folder: str, base: Run, new: Run) -> bytes:
+    result = compare(base, new)
+    figures = (result.verdict, result.base_us, result.new_us, result.total_ratio)
+    return msgspec.msgpack.encode(_ChangeReport(comparison_page(result, folder, overrides), figures))
+
+
+def _add_changes(
+    site: Site, pairs: list[Pair], overrides: Path | None, templates: str, progress: Progress
+) -> list[Change]:
+    tasks = [
+        Task(
+            (site.entries[pair.base.path], site.entries[pair.new.path]),
+            partial(_report_change, overrides, pair.folder),
+            f"{pair.folder} {templates}",
+        )
+        for pair in pairs
+    ]
+    changes = []
+    for pair, result in zip(pairs, run_tasks(tasks, "Comparing runs", progress), strict=True):
+        if isinstance(result, TraceError):
+            site.problems.append(Problem(pair.new.path, f"comparing it with {pair.base.path} failed: {result.cause}"))
+            site.files |= no_comparison_page(site.problems[-1], pair.against, overrides)
+            continue
+        report = msgspec.msgpack.decode(result, type=_ChangeReport)
+        site.files |= report.files
+        changes.append(Change(pair, *report.figures))
+    return changes
 
 
 def _by_model(runs: list[Summary]) -> Models:

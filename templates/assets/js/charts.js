@@ -1,6 +1,6 @@
 // <lb-chart>: fills one of Altair's specifications with a table's rows. Each kind's part is in charts/.
 
-/** By kind: (data set, chart, widget) => { datasets, params, names, series, hint, click, controls } */
+/** By kind: (data set, chart, widget) => { spec, datasets, params, names, series, hint, click, controls } */
 const CHART_KINDS = {};
 const FAMILY_ORDER = [
   "convolution", "matmul", "attention", "normalisation", "activation", "elementwise", "pooling", "data movement",
@@ -31,7 +31,8 @@ function lineLabels(labels, width) {
   return { room, labels: labels.map((label) => shorten(label, Math.floor(room / 6.4))) };
 }
 
-function chartTheme(style, width) {
+function chartTheme(style, width, series) {
+  const legendWidth = 30 + 6 * Math.min(50, Math.max(14, ...series.map((name) => String(name).length)));
   const [text, faint, rule] = ["text", "faint", "rule"].map((name) => style.getPropertyValue(`--lb-${name}`).trim());
   const guide = { labelColor: text, titleColor: faint, labelFontSize: 11.5, titleFontSize: 11.5, titleFontWeight: 400 };
   return {
@@ -39,7 +40,7 @@ function chartTheme(style, width) {
     view: { stroke: null },
     mark: { aria: false }, // the tables say the same to a screen reader, and say it better
     axis: { ...guide, domainColor: rule, tickColor: rule, gridColor: rule, labelPadding: 5, labelOverlap: "greedy", labelSeparation: 8 },
-    legend: { ...guide, orient: "bottom", columns: Math.max(2, Math.floor(width / 115)), offset: 8, symbolOpacity: 1, labelLimit: 200 },
+    legend: { ...guide, orient: "bottom", columns: Math.max(1, Math.floor(width / legendWidth)), offset: 8, symbolOpacity: 1, labelLimit: 300 },
     text: { color: text, fontSize: 11.5 },
     rule: { color: text },
     line: { color: text },
@@ -95,18 +96,18 @@ class ChartWidget extends Widget {
     const expressionFunctions = { human: (value, unit) => (value === 0 ? "0" : human(value, unit)) };
     const style = getComputedStyle(this);
     const colour = (name, place) => style.getPropertyValue(
-      FAMILY_ORDER.includes(name) ? `--lb-${name.replace(" ", "-")}` : `--lb-series-${place % 8}`,
+      [...FAMILY_ORDER, "text"].includes(name) ? `--lb-${name.replace(" ", "-")}` : `--lb-series-${place % 8}`,
     ).trim();
     const lists = { "@series": plan.series, "@colours": (plan.colours ?? plan.series).map(colour) };
     const fill = (_, value) => {
       if (typeof value === "string") return value.replace(/\$(\w+)/g, (_, name) => plan.names[name]);
       return Array.isArray(value) && typeof value[0] === "string" ? lists[value[0]] ?? value : value;
     };
-    const spec = JSON.parse(JSON.stringify(specs[this.chart.kind]), fill);
+    const spec = JSON.parse(JSON.stringify(specs[plan.spec ?? this.chart.kind]), fill);
     spec.params = [...Object.entries(plan.params ?? {}).map(([name, value]) => ({ name, value })), ...(spec.params ?? [])];
     // Vega warns of a layer that has no rows.
     if (spec.layer) spec.layer = spec.layer.filter(({ data }) => !data || data.name === "rows" || plan.datasets[data.name].length);
-    const config = chartTheme(style, overrides.width - (plan.params?.room ?? 60));
+    const config = chartTheme(style, overrides.width - (plan.params?.room ?? 60), plan.series);
     config.legend.disable = plan.series.length < 2 || plan.legend === false;
     const datasets = structuredClone(plan.datasets);
     Object.assign(spec, { datasets, config, autosize: { type: "fit-x", contains: "padding" }, ...plan.size, ...overrides });

@@ -47,14 +47,14 @@ function debounced(action, milliseconds) {
 
 const range = (length) => Array.from({ length }, (_, place) => place);
 
-/** An element that shows part of a page's data file. */
+/** An element that shows part of a page's data file, or of the `payload` that it was given. */
 class Widget extends HTMLElement {
   async connectedCallback() {
     if (this.source) return;
     this.source = new URL(this.getAttribute("src"), location.href);
     this.name = this.getAttribute("name");
     try {
-      await this.start(await load(this.source));
+      await this.start(this.payload ?? await load(this.source));
       this.setAttribute("ready", "");
     } catch (error) {
       this.append(el("p", { class: "lb-warning" }, error.message));

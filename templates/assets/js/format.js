@@ -23,6 +23,7 @@ function human(value, unit) {
   if (unit === "flag") return value ? "yes" : "no";
   if (unit === "text" || unit === "id" || typeof value !== "number") return String(value);
   if (unit === "change_us") return (value > 0 ? "+" : "") + human(value, "us");
+  if (unit === "change_pct") return `${value >= 0.05 ? "+" : ""}${rounded(value, 1)}%`;
   if (unit in LADDERS) {
     const [size, names] = LADDERS[unit];
     let [scaled, rung] = [value / size, 0];

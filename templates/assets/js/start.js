@@ -3,3 +3,4 @@
 customElements.define("lb-chart", ChartWidget);
 customElements.define("lb-table", TableWidget);
 customElements.define("lb-find", FindWidget);
+customElements.define("lb-picker", PickerWidget);

@@ -13,6 +13,7 @@ function fillCell(cell, column, value, link) {
   cell.classList.add(column.unit === "text" ? "lb-text" : "lb-number");
   if (/^\w+$/.test(column.key)) cell.classList.add(`lb-col-${column.key}`);
   if (column.key === "family") cell.dataset.family = text;
+  if (column.key === "status" || column.key === "verdict") cell.dataset.status = text;
   if (column.key === "share_pct" && value) cell.style.setProperty("--share", `${value}%`);
   const shown = column.key === "cause" ? text : shorten(text, 160);
   if (value !== null && (String(value) !== shown || shown.length > 20)) cell.title = value;

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.summary import title_of
 from layerbook.model.columns import COLUMNS
-from layerbook.model.run import Run
 from layerbook.report import addresses
 from layerbook.report.figures import fact_figures, headline_figures
 from layerbook.report.render import Files, render_page
 from layerbook.report.run_page import gpu, kernels, layers, memory, modules, roofline, steps, time
 from layerbook.report.run_page.findings import shown_findings
-from layerbook.report.summary import describe
 from layerbook.report.widgets import Widgets
 
 # What a reader may look for in the layer table, and the columns that would hold it.
@@ -28,13 +27,19 @@ _EXPECTED = {
 }
 
 
-def run_page(run: Run, overrides: Path | None) -> Files:
-    evidence, widgets = Evidence(run), Widgets()
-    folder, totals = addresses.run_folder(run.path), evidence.totals
+def run_widgets(evidence: Evidence) -> Widgets:
+    widgets = Widgets()
     for section in (layers, time, steps, gpu, kernels, memory):
-        section.add(run, totals, widgets)
+        section.add(evidence.run, evidence.totals, widgets)
     modules.add(evidence, widgets)
-    roofline_remarks = roofline.add(evidence, widgets)
+    roofline.add(evidence, widgets)
+    return widgets
+
+
+def run_page(evidence: Evidence, overrides: Path | None) -> Files:
+    run, totals, widgets = evidence.run, evidence.totals, run_widgets(evidence)
+    folder = addresses.run_folder(run.path)
+    has_baseline = run.fact("baseline") not in (None, run.path)
     findings = shown_findings(run, find(evidence), widgets)
     model = str(run.fact("model"))
     return render_page(
@@ -46,11 +51,13 @@ def run_page(run: Run, overrides: Path | None) -> Files:
         totals=totals,
         model=model,
         model_link=addresses.link(folder, addresses.model_folder(model)),
-        title=describe(run.facts, ("model", "variant", "device", "batch_size", "rank", "commit")),
+        baseline_link=has_baseline and addresses.link(folder, addresses.change_folder(run.path, "baseline")),
+        picker_link=addresses.picker_link(folder, run.path),
+        title=title_of(run.facts),
         facts=fact_figures(run),
         figures=headline_figures(run, totals),
         findings=findings,
-        roofline_remarks=roofline_remarks,
+        roofline_remarks=roofline.remarks(evidence) if "roofline" in widgets.charts else [],
         gpu_figures=gpu.figures(run, totals),
         notes={
             kind: [note.text for note in run.notes if note.kind == kind] for kind in ("warning", "reading", "limit")

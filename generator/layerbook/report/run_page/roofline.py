@@ -28,12 +28,11 @@ def roof_options(roofs: list[Roof]) -> list[dict[str, Any]]:
     ]
 
 
-def add(evidence: Evidence, widgets: Widgets) -> list[str]:
-    """Add the charts, and give the sentences that go beside them."""
+def add(evidence: Evidence, widgets: Widgets) -> None:
     run, totals, roof = evidence.run, evidence.totals, evidence.roof
     shown = plottable(run)
     if not shown.any():
-        return []
+        return
     suspects = undercounted_layers(evidence)
     _label_layers(evidence, widgets, suspects)
     roofs = roof_options([roof] if isinstance(roof, Roof) else [])
@@ -43,6 +42,10 @@ def add(evidence: Evidence, widgets: Widgets) -> list[str]:
     widgets.charts["roofline"] = Chart("roofline", f"Roofline of {run.rows}s", "layers", options)
     _add_kernels(run, widgets, roofs)
 
+
+def remarks(evidence: Evidence) -> list[str]:
+    """The sentences that go beside the chart."""
+    run, roof, shown = evidence.run, evidence.roof, plottable(evidence.run)
     if isinstance(roof, Roof):
         peaks = f"{human(roof.gflops, 'gflops')} and {human(roof.gb_per_s * 1e9, 'bytes')}/s"
         remarks = [f"{roof.label}: {peaks}, so the ridge lies at {human(roof.ridge, 'intensity')}."]

@@ -1,70 +1,15 @@
-"""Prints for people at a terminal, and plainly when piped."""
+"""One run, for `layerbook show`."""
 
 from __future__ import annotations
-
-import re
-import sys
-from collections.abc import Iterable
-
-import click
-import msgspec
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from layerbook.analysis.breakdown import by_family, slowest
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.totals import shares_pct, totals_of
+from layerbook.cli.printer import Printer
 from layerbook.model.run import Run
-from layerbook.model.text import printable
 from layerbook.model.units import human, listed
 from layerbook.report.figures import fact_figures, gain_text, headline_figures
-
-_PIPED_WIDTH = 160
-
-
-def print_json(document: object) -> None:
-    text = msgspec.json.encode(document).decode()
-    # Escaped beyond ASCII, it survives any console's encoding and holds no terminal control.
-    click.echo(re.sub(r"[^\x00-\x7e]+", lambda match: _escaped(match[0]), text))
-
-
-def _escaped(text: str) -> str:
-    digits = text.encode("utf-16-be").hex()
-    return "".join(f"\\u{digits[place : place + 4]}" for place in range(0, len(digits), 4))
-
-
-def print_warnings(run: Run) -> None:
-    for note in run.notes:
-        if note.kind == "warning":
-            click.echo(printable(f"Warning: {run.path}: {note.text}"), err=True)
-
-
-class Printer:
-    def __init__(self) -> None:
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(errors="replace")
-        self._console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False)
-
-    def line(self, text: str = "", style: str = "") -> None:
-        self._console.print(Text(printable(text), style), soft_wrap=True)
-
-    def heading(self, text: str) -> None:
-        self.line()
-        self.line(text, "bold")
-
-    def table(self, columns: list[str], rows: Iterable[Iterable[str]]) -> None:
-        """A column whose title starts with `>` is set to the right."""
-        table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(c.strip(">") for c in columns))
-        for title in columns:
-            right = title.startswith(">")
-            table.add_column(title.lstrip(">"), justify="right" if right else "left", no_wrap=right, overflow="fold")
-        for row in rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        with self._console.capture() as captured:
-            self._console.print(table)
-        self._console.file.write(re.sub(r" +\n", "\n", captured.get()))
 
 
 def _print_findings(out: Printer, run: Run) -> None:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from msgspec import Struct
 
 from layerbook.analysis.breakdown import by_family
-from layerbook.analysis.totals import Totals, inputs_per_s, totals_of
+from layerbook.analysis.findings.doubts import undercounted_layers
+from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.roofline import Roof
+from layerbook.analysis.totals import Totals, inputs_per_s
 from layerbook.model.facts import Facts, Value
-from layerbook.model.run import Basis, RowKind, Run
+from layerbook.model.run import Basis, RowKind
 
 
 class Summary(Struct):
@@ -20,6 +25,10 @@ class Summary(Struct):
     layer_count: int
     family_us: dict[str, float]  # the largest first
     warnings: list[str]
+    roof: Roof | None
+    suspect_dram: bool
+    training: bool
+    distorted: bool  # its times would mislead, so it takes no part in rankings
 
     def fact(self, name: str) -> Value | None:
         return self.facts[name].value if name in self.facts else None
@@ -30,11 +39,14 @@ class Summary(Struct):
 
     @property
     def time_kind(self) -> str:
-        return "whole capture" if self.basis == "capture" else self.totals.time_kind
+        """Only times of one kind can be compared."""
+        if self.basis == "capture":
+            return "whole capture"
+        return f"training {self.totals.time_kind}" if self.training else self.totals.time_kind
 
 
-def summarise(run: Run) -> Summary:
-    totals, families = totals_of(run), by_family(run)
+def summarise(evidence: Evidence) -> Summary:
+    run, totals, families = evidence.run, evidence.totals, by_family(evidence.run)
     family_us = zip(families.labels, families.combined("duration_us").tolist(), strict=True)
     return Summary(
         path=run.path,
@@ -46,7 +58,15 @@ def summarise(run: Run) -> Summary:
         layer_count=len(run.layers),
         family_us={family: time for family, time in family_us if time > 0},
         warnings=[note.text for note in run.notes if note.kind == "warning"],
+        roof=evidence.roof if isinstance(evidence.roof, Roof) else None,
+        suspect_dram=bool(undercounted_layers(evidence)),
+        training="backward" in run.values("phase"),
+        distorted=any(note.kind == "doubt" for note in run.notes),
     )
+
+
+def title_of(facts: Facts) -> str:
+    return describe(facts, ("model", "variant", "device", "batch_size", "rank", "commit"))
 
 
 def describe(facts: Facts, names: tuple[str, ...]) -> str:
@@ -62,4 +82,5 @@ def distinct_labels(runs: list[Summary]) -> list[str]:
     if "commit" in differing:
         differing = tuple(name for name in differing if name != "date")
     labels = [describe(run.facts, differing) for run in runs]
-    return [label if label and labels.count(label) == 1 else run.path for label, run in zip(labels, runs, strict=True)]
+    uses = Counter(labels)
+    return [label if label and uses[label] == 1 else run.path for label, run in zip(labels, runs, strict=True)]

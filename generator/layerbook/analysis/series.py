@@ -1,0 +1,92 @@
+"""Runs that belong together: batch sweeps, variants, histories, and those whose speed can be ranked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from layerbook.analysis.summary import Summary
+from layerbook.model.facts import CONFIGURATION, is_named_device
+
+LEVEL = 0.95  # of the best throughput
+_USUAL_BASELINES = ("", "base", "baseline", "default", "original", "before", "eager")
+
+
+def grouped(runs: Iterable[Summary], names: Iterable[str], *, by_time_kind: bool = False) -> list[list[Summary]]:
+    groups: dict[tuple[object, ...], list[Summary]] = {}
+    names = tuple(names)
+    for run in runs:
+        groups.setdefault((*map(run.fact, names), by_time_kind and run.time_kind), []).append(run)
+    return list(groups.values())
+
+
+def _age(run: Summary) -> tuple[str, list[str]]:
+    """By date. A commit does not say when it was made, so paths decide, with their numbers read as numbers."""
+    return str(run.fact("date") or ""), [part.zfill(24) for part in re.split(r"(\d+)", run.path)]
+
+
+def latest(runs: Iterable[Summary]) -> list[Summary]:
+    """One run for each configuration and kind of time."""
+    return [max(group, key=_age) for group in grouped(runs, CONFIGURATION, by_time_kind=True)]
+
+
+def histories(runs: Iterable[Summary]) -> list[list[Summary]]:
+    """Each with its oldest run first."""
+    marked = [run for run in runs if run.fact("date") or run.fact("commit")]
+    return [sorted(group, key=_age) for group in grouped(marked, CONFIGURATION, by_time_kind=True) if len(group) > 1]
+
+
+@dataclass
+class Sweep:
+    runs: list[Summary]  # by batch size
+
+    @property
+    def best(self) -> Summary:
+        return max(self.runs, key=lambda run: run.inputs_per_s or 0)
+
+    @property
+    def level(self) -> Summary | None:
+        """The smallest batch that comes close to the best throughput. None while throughput still rises."""
+        enough = LEVEL * (self.best.inputs_per_s or 0)
+        first = next(run for run in self.runs if (run.inputs_per_s or 0) >= enough)
+        return None if first is self.runs[-1] else first
+
+
+def sweeps(runs: Iterable[Summary]) -> list[Sweep]:
+    timed = [run for run in latest(runs) if run.inputs_per_s and not run.distorted]
+    groups = grouped(timed, (name for name in CONFIGURATION if name != "batch_size"), by_time_kind=True)
+    return [Sweep(sorted(group, key=lambda run: int(run.fact("batch_size") or 0))) for group in groups if group[1:]]
+
+
+def variants(runs: list[Summary], baselines: dict[str, Summary]) -> list[tuple[Summary, Summary]]:
+    """Pairs of a baseline and a run: the declared ones, and others that share a device and a batch size."""
+    pairs = [(baselines[run.path], run) for run in runs if run.path in baselines]
+    named = {base.path for base, _ in pairs}
+
+    def precedence(run: Summary) -> tuple[bool, ...]:
+        usual = str(run.fact("variant") or "").lower() in _USUAL_BASELINES
+        return run.path not in named, not usual, run.fact("precision") not in (None, "fp32")
+
+    timed = [run for run in latest(runs) if run.basis == "step" and run.fact("device") and not run.distorted]
+    for group in grouped(timed, ("model", "device", "batch_size", "rank"), by_time_kind=True):
+        base = min(group, key=precedence)
+        pairs += [(base, run) for run in group if run is not base and run.path not in baselines]
+    return pairs
+
+
+def rankable(runs: Iterable[Summary]) -> list[Summary]:
+    """The latest runs that give a step's time at a known batch size on a named device."""
+    return [
+        run for run in latest(runs) if run.inputs_per_s and is_named_device(run.fact("device")) and not run.distorted
+    ]
+
+
+def speed_ranks(runs: Iterable[Summary]) -> dict[str, tuple[int, int]]:
+    """By path: a run's place among those with its device, batch size and kind of time, and how many those are."""
+    ranks = {}
+    for group in grouped(rankable(runs), ("device", "batch_size", "rank"), by_time_kind=True):
+        places: dict[float, int] = {}
+        for place, run in enumerate(sorted(group, key=lambda run: run.totals.time_us) if group[1:] else (), 1):
+            ranks[run.path] = (places.setdefault(run.totals.time_us, place), len(group))
+    return ranks

@@ -1,0 +1,60 @@
+"""Loads what `layerbook compare` was given, and prints the result in the form asked for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from layerbook.analysis.compare import Comparison, compare
+from layerbook.analysis.compare.folders import FolderComparison, compare_folders
+from layerbook.cli.output import print_json, warn_of_losses
+from layerbook.cli.progress import progress_bars
+from layerbook.collection.batch import load_folder
+from layerbook.collection.discovery import printable_path
+from layerbook.collection.loader import load_file
+from layerbook.model.errors import Problem, TraceError
+
+
+def compare_paths(
+    base: Path, new: Path, max_total_pct: float | None
+) -> tuple[Comparison | FolderComparison, list[Problem]]:
+    """The comparison, and the files of two folders that could not be read."""
+    for path in (base, new):
+        if not path.exists():
+            raise TraceError("no such file or folder", path=printable_path(path))
+    if base.is_dir() != new.is_dir():
+        raise click.UsageError(f"{printable_path(base)} and {printable_path(new)} must be two files or two folders")
+    if not base.is_dir():
+        runs = [load_file(base), load_file(new)]
+        for run, path in zip(runs, (base, new), strict=True):
+            if base.name == new.name:
+                run.path = printable_path(path)
+            warn_of_losses(run)
+        return compare(runs[0], runs[1], max_total_pct), []
+    with progress_bars() as progress:
+        sides = [load_folder(folder, progress) for folder in (base, new)]
+    problems = [
+        replace(problem, path=printable_path(folder / problem.path))
+        for folder, side in zip((base, new), sides, strict=True)
+        for problem in side.problems
+    ]
+    if not any(side.results for side in sides) and not problems:
+        raise TraceError("neither this folder nor the base holds a trace", path=printable_path(new))
+    return compare_folders(sides[0].results, sides[1].results, max_total_pct), problems
+
+
+def print_result(result: Comparison | FolderComparison, *, as_json: bool, as_markdown: bool) -> None:
+    if as_json:
+        from layerbook.report.comparison.as_json import comparison_json, folders_json
+
+        print_json(comparison_json(result) if isinstance(result, Comparison) else folders_json(result))
+    elif as_markdown:
+        from layerbook.report.comparison import as_markdown as markdown
+
+        click.echo(markdown.as_markdown(result).encode(), nl=False)
+    else:
+        from layerbook.cli.print_comparison import print_comparison, print_folders
+
+        print_comparison(result) if isinstance(result, Comparison) else print_folders(result)

@@ -1,0 +1,41 @@
+"""Prints for people at a terminal, and plainly when piped."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from layerbook.model.text import printable
+
+_PIPED_WIDTH = 160
+
+
+class Printer:
+    def __init__(self) -> None:
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(errors="replace")
+        self._console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False)
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self._console.print(Text(printable(text), style), soft_wrap=True)
+
+    def heading(self, text: str) -> None:
+        self.line()
+        self.line(text, "bold")
+
+    def table(self, columns: list[str], rows: Iterable[Iterable[str]]) -> None:
+        """A column whose title starts with `>` is set to the right."""
+        table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(c.strip(">") for c in columns))
+        for title in columns:
+            right = title.startswith(">")
+            table.add_column(title.lstrip(">"), justify="right" if right else "left", no_wrap=right, overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        with self._console.capture() as captured:
+            self._console.print(table)
+        self._console.file.write(re.sub(r" +\n", "\n", captured.get()))

@@ -1,0 +1,135 @@
+"""Reads many files: from the cache where it can, in parallel where that pays, and each at its own risk."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from layerbook.collection import cache
+from layerbook.collection.discovery import list_traces
+from layerbook.collection.loader import Entry, list_entries, load_entry, with_facts
+from layerbook.collection.parallel import JOBS_VARIABLE, in_parallel
+from layerbook.model import stored
+from layerbook.model.errors import CompanionError, NotATraceError, Problem, SiteError, TraceError
+from layerbook.model.limits import LIMITS
+from layerbook.model.run import Run
+
+Result = TypeVar("Result")
+Progress = Callable[[str, int, int], None]  # what is being done, how many items are done, and of how many
+
+_FIXED_COST = 40_000  # what any file costs, in bytes of input
+_WORTH_KEEPING = 200_000  # a smaller trace is read about as fast as its stored run
+_DIED = f"the process that read it died, most likely out of memory; try {JOBS_VARIABLE}=1, or a shorter recording"
+
+
+def no_progress(what: str, done: int, total: int) -> None:
+    """For callers with nobody to tell."""
+
+
+@dataclass
+class Outcomes(Generic[Result]):
+    results: list[Result] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    passed_over: list[Problem] = field(default_factory=list)
+
+    def add(self, outcome: Result | TraceError) -> None:
+        if not isinstance(outcome, TraceError):
+            self.results.append(outcome)
+        elif not isinstance(outcome, CompanionError):
+            (self.passed_over if isinstance(outcome, NotATraceError) else self.problems).append(outcome.problem)
+
+
+@dataclass(frozen=True)
+class Task:
+    """Something to make of one or more traces. `make` travels to a worker, so it must be a plain function."""
+
+    entries: tuple[Entry, ...]
+    make: Callable[..., bytes]  # given the runs of the entries
+    recipe: str  # all that the result depends on, besides the entries and the code
+
+
+def run_tasks(tasks: list[Task], what: str, progress: Progress) -> list[bytes | TraceError]:
+    keys = list(map(_task_key, tasks))
+    results: dict[int, bytes | TraceError] = {
+        place: found for place, key in enumerate(keys) if (found := cache.fetch(key)) is not None
+    }
+    missing = [place for place in range(len(tasks)) if place not in results]
+    costs = [sum(map(_cost, tasks[place].entries)) + _FIXED_COST for place in missing]
+    progress(what, 0, len(missing))
+    for done, (place, result) in enumerate(in_parallel(_run, [(tasks[p], keys[p]) for p in missing], costs), 1):
+        results[missing[place]] = result or TraceError(_DIED, path=tasks[missing[place]].entries[-1].path)
+        progress(what, done, len(missing))
+    return [results[place] for place in range(len(tasks))]
+
+
+def load_folder(folder: Path, progress: Progress = no_progress) -> Outcomes[Run]:
+    listing = list_traces(folder)
+    entries, problems = list_entries(listing)
+    outcomes: Outcomes[Run] = Outcomes(problems=listing.problems + problems)
+    tasks = [Task((entry,), stored.encode, "run") for entry in entries]
+    for entry, result in zip(entries, run_tasks(tasks, "Reading traces", progress), strict=True):
+        outcomes.add(result if isinstance(result, TraceError) else with_facts(stored.decode(result), entry))
+    return outcomes
+
+
+def load_cached(entry: Entry) -> Run:
+    """Declared facts apply after the cache, so that editing them does not read a large trace again."""
+    if _cost(entry) < _WORTH_KEEPING:
+        return load_entry(entry)
+    content = _kept(partial(_reading_key, entry), lambda: stored.encode(entry.read()))
+    return with_facts(stored.decode(content), entry)
+
+
+def _run(job: tuple[Task, str]) -> bytes | TraceError:
+    task, key = job
+    path = task.entries[-1].path
+    try:
+        return _kept(partial(_task_key, task), lambda: task.make(*map(load_cached, task.entries)), key)
+    except TraceError as error:
+        return type(error)(error.cause, error.line, error.path or path)
+    except SiteError:
+        raise
+    except MemoryError:
+        return TraceError("there is not enough memory to read it; try a shorter recording", path=path)
+    except Exception as error:  # even a fault of ours costs only this file
+        return TraceError(f"Layerbook failed on it ({type(error).__name__}); please report this", path=path)
+
+
+def _kept(key_now: Callable[[], str], make: Callable[[], bytes], key: str = "") -> bytes:
+    key = key or key_now()
+    if (content := cache.fetch(key)) is None:
+        content = make()
+        if key_now() == key:  # not for a file that was still being written
+            cache.store(key, content)
+    return content
+
+
+def _reading_key(entry: Entry) -> str:
+    source = entry.source()
+    settings = (source.steps, source.warmup_steps, source.in_folder, [limit.setting for limit in LIMITS])
+    return cache.digest("reading", cache.code_version(), repr(settings), *_contents((entry.file, *entry.companions)))
+
+
+def _task_key(task: Task) -> str:
+    described = msgspec.json.encode([(entry.path, entry.model, entry.declared) for entry in task.entries])
+    return cache.digest("task", task.recipe, described, *map(_reading_key, task.entries))
+
+
+def _contents(files: Iterable[Path]) -> Iterable[str]:
+    for file in files:
+        yield ascii(file.name)
+        with contextlib.suppress(OSError):  # reading it will say why
+            yield cache.file_digest(file)
+
+
+def _cost(entry: Entry) -> int:
+    try:
+        return entry.file.stat().st_size * (10 if entry.file.suffix == ".gz" else 1)
+    except OSError:
+        return 0

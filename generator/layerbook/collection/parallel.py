@@ -1,0 +1,85 @@
+"""Runs work in several processes, so that one that dies costs only its own item."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+JOBS_VARIABLE = "LAYERBOOK_JOBS"
+_MOST_JOBS = 8  # each holds a whole trace in memory
+# Costs are in bytes of input. A worker takes about as long to start as this much takes to read.
+_WORTH_A_WORKER = 1_500_000
+_BATCH_COST = 400_000
+
+
+def job_count() -> int:
+    import loky
+
+    wanted = os.environ.get(JOBS_VARIABLE, "")
+    return max(1, int(wanted)) if wanted.isdecimal() else min(_MOST_JOBS, int(loky.cpu_count()))
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Sequence[Item], costs: Sequence[int]
+) -> Iterator[tuple[int, Result | None]]:
+    """Each item's place and result, as they finish. The result is None where the item killed its worker."""
+    batches = _batches(costs)
+    jobs = min(len(batches), sum(costs) // _WORTH_A_WORKER)
+    if jobs < 2 or (jobs := min(jobs, job_count())) < 2:
+        yield from enumerate(map(work, items))
+        return
+    waiting = dict.fromkeys(place for batch in batches for place in batch)
+    while waiting:
+        for place, result in _until_a_death(work, items, batches, jobs):
+            del waiting[place]
+            yield place, result
+        if waiting and jobs == 1:
+            culprit = next(iter(waiting))
+            del waiting[culprit]
+            yield culprit, None
+        # One at a time, an item has all the memory to itself, and a death names its culprit.
+        jobs, batches = 1, [[place] for place in waiting]
+
+
+def _batches(costs: Sequence[int]) -> list[list[int]]:
+    """The costliest items first, and cheap ones together."""
+    batches: list[list[int]] = []
+    room = 0
+    for place in sorted(range(len(costs)), key=lambda place: -costs[place]):
+        if room <= 0:
+            batches.append([])
+            room = _BATCH_COST
+        batches[-1].append(place)
+        room -= costs[place]
+    return batches
+
+
+def _until_a_death(
+    work: Callable[[Item], Result], items: Sequence[Item], batches: list[list[int]], jobs: int
+) -> Iterator[tuple[int, Result]]:
+    import loky
+
+    pool = loky.ProcessPoolExecutor(jobs, initializer=_leave_interrupts_to_parent)
+    try:
+        futures = {pool.submit(_each, work, [items[place] for place in batch]): batch for batch in batches}
+        for future in as_completed(futures) if jobs > 1 else futures:
+            yield from zip(futures[future], future.result(), strict=True)
+    except loky.BrokenProcessPool:
+        return
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _each(work: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+    return list(map(work, items))
+
+
+def _leave_interrupts_to_parent() -> None:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -1,0 +1,135 @@
+"""A run as JSON: the format of exports, and of the cache.
+
+Users commit exports, so every version of this format must stay readable. Add optional fields freely;
+for any other change, raise `VERSION` and migrate the older documents in `decode`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+
+from layerbook.model.columns import ALWAYS, COLUMNS
+from layerbook.model.errors import TraceError
+from layerbook.model.facts import FACTS, Facts
+from layerbook.model.families import FAMILIES
+from layerbook.model.layers import LARGEST
+from layerbook.model.limits import ROWS
+from layerbook.model.run import Basis, Capture, ColumnOrigin, Kernel, LayerKernel, Note, Operator, RowKind, Run, Step
+
+VERSION = 1
+MARK = "layerbook_export"
+
+# These pass between a run and its stored form unchanged.
+_PLAIN = (
+    "format", "producer", "basis", "rows", "ordered", "facts", "origins", "capture", "step_us", "peak_memory_bytes",
+    "stated_total_us", "notes", "steps", "operators", "kernels",
+)  # fmt: skip
+
+
+class _Versioned(Struct):
+    layerbook_export: int
+
+
+class _Stored(_Versioned):
+    format: str
+    producer: str
+    basis: Basis
+    rows: RowKind
+    ordered: bool
+    facts: Facts
+    origins: dict[str, ColumnOrigin]
+    capture: Capture
+    step_us: float | None
+    peak_memory_bytes: float | None
+    stated_total_us: float | None
+    notes: list[Note]
+    steps: list[Step]
+    operators: list[Operator]
+    kernels: list[Kernel]
+    layers: dict[str, list[float | int | str | None]]  # by column
+    samples: dict[str, list[list[float | None]]]  # by column, layer and steady step
+    kernel_names: list[str]
+    layer_kernels: list[tuple[int, int, float, float]]  # layer's index, place in `kernel_names`, launches, time
+
+
+def encode(run: Run) -> bytes:
+    names: dict[str, int] = {}
+    parts = [
+        (part.layer, names.setdefault(part.name, len(names)), part.launches, part.duration_us)
+        for part in run.layer_kernels
+    ]
+    stored = _Stored(
+        VERSION,
+        **{name: getattr(run, name) for name in _PLAIN},
+        layers={key: run.values(key) for key in run.layers.columns},
+        samples={key: matrix.tolist() for key, matrix in run.samples.items()},
+        kernel_names=list(names),
+        layer_kernels=parts,
+    )
+    return msgspec.json.encode(stored)
+
+
+def decode(content: bytes | str) -> Run:
+    """The file may have been edited, so all that later code relies on is checked here."""
+    try:
+        if (version := msgspec.json.decode(content, type=_Versioned).layerbook_export) != VERSION:
+            raise TraceError(f"this export has format {version}, and this Layerbook reads {VERSION}; upgrade it")
+        stored = msgspec.json.decode(content, type=_Stored)
+        run = Run(
+            **{name: getattr(stored, name) for name in _PLAIN},
+            layers=pd.DataFrame({key: _column(key, values) for key, values in stored.layers.items()}),
+            samples={key: np.array(rows, dtype=np.float64) for key, rows in stored.samples.items()},
+            layer_kernels=[
+                LayerKernel(layer, stored.kernel_names[name], launches, time)
+                for layer, name, launches, time in stored.layer_kernels
+            ],
+        )
+        fault = next(_faults(stored, run), None)
+    except (msgspec.DecodeError, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        fault = str(error)
+    if fault:
+        raise TraceError(f"the export is damaged ({fault}); export the trace again")
+    return run
+
+
+def _column(key: str, values: list[Any]) -> pd.Series[Any]:
+    ROWS.check(len(values))
+    kinds = set(map(type, values))
+    numeric = COLUMNS[key].numeric if key in COLUMNS else str not in kinds
+    if kinds - ({int} if key == "index" else {int, float, type(None)} if numeric else {str, type(None)}):
+        raise ValueError(f"`{key}` holds a value of the wrong type")
+    return pd.Series(values, dtype=np.int64 if key == "index" else np.float64 if numeric else object)
+
+
+def _faults(stored: _Stored, run: Run) -> Iterator[str]:
+    if not set(ALWAYS) <= stored.layers.keys() or len(set(map(len, stored.layers.values()))) > 1:
+        yield "its columns are missing or differ in length"
+    if not run.has("duration_us") or None in stored.layers["name"]:
+        yield "its layers lack names or times"
+    if not set(stored.layers["family"]) <= set(FAMILIES) or not run.origins.keys() <= COLUMNS.keys():
+        yield "it names an unknown family or column"
+    if not {part.layer for part in run.layer_kernels} <= set(stored.layers["index"]):
+        yield "a kernel belongs to no layer"
+    if any(matrix.ndim != 2 or len(matrix) != len(run.layers) or not matrix.size for matrix in run.samples.values()):
+        yield "its samples do not match its layers"
+    for name, fact in run.facts.items():
+        if isinstance(FACTS[name].parse(str(fact.value)), str) != isinstance(fact.value, str):
+            yield f"the fact `{name}` has the wrong type"
+    records = (run.capture, *run.steps, *run.operators, *run.kernels, *run.layer_kernels)
+    loose = [value for record in records for value in msgspec.structs.astuple(record) if isinstance(value, int | float)]
+    loose += [value or 0 for value in (run.step_us, run.peak_memory_bytes, run.stated_total_us)]
+    numeric = [run.numbers(key) for key in run.layers.columns if key in COLUMNS and COLUMNS[key].numeric]
+    times = [np.array(loose, dtype=np.float64), run.numbers("duration_us"), *run.samples.values()]
+    if any((values < 0).any() for values in times):
+        yield "it holds a negative time or count"
+    # Ratios of two columns can be as large, or as small, as the square of either.
+    sizes = np.abs(np.concatenate([values.ravel() for values in numeric + times]))
+    if (sizes > math.pow(LARGEST, 2)).any() or ((sizes > 0) & (sizes < math.pow(LARGEST, -2))).any():
+        yield "a number is out of range"

@@ -1,0 +1,99 @@
+"""The page that compares a run with its baseline, or with the run before it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from layerbook.analysis.compare import Comparison, LayerChange
+from layerbook.analysis.compare.breakdown import GroupChange, by_family, by_kernel, by_module, waterfall
+from layerbook.analysis.summary import title_of
+from layerbook.model.columns import COLUMNS, Column
+from layerbook.model.errors import Problem
+from layerbook.report import addresses
+from layerbook.report.comparison import words
+from layerbook.report.render import Files, render_page
+from layerbook.report.run_page.layers import layer_link
+from layerbook.report.widgets import Chart, Table, Widgets
+
+BASE = Column("base_us", "Base", "us", "Time in the base run.")
+NEW = Column("new_us", "New", "us", "Time in the new run.")
+CHANGE = Column("change_us", "Change", "change_us", "New minus base.")
+CHANGE_PCT = Column("change_pct", "Change in %", "change_pct", "Of the base's time.")
+_STATUS = Column("status", "Status", "text", "Slower and faster layers stand out from the common shift and the noise.")
+_EXPLAINING = 10
+
+
+def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> Files:
+    runs = (result.base, result.new)
+    links = [addresses.link(folder, addresses.run_folder(run.path)) for run in runs]
+    widgets = Widgets()
+    _add_waterfall(result, widgets)
+    if standing_out := words.explaining(result):
+        widgets.tables["explaining"] = _layers_table(standing_out[:_EXPLAINING], links, Table(), judged=True)
+    for key, groups in (("family", by_family(result)), ("module", by_module(result)), ("kernel", by_kernel(result))):
+        if groups:
+            widgets.tables[key] = _groups_table(COLUMNS[key] if key != "kernel" else Column(key, "Kernel"), groups)
+    if result.layers:
+        options = {"noun": f"{result.new.rows}s", "filters": ["status", "family"]}
+        widgets.tables["layers"] = _layers_table(result.layers, links, Table(preview=0, options=options), judged=False)
+    model = str(result.new.fact("model"))
+    return render_page(
+        "comparison.md.j2",
+        folder,
+        widgets,
+        overrides,
+        result=result,
+        model=model,
+        model_link=addresses.link(folder, addresses.model_folder(model)),
+        sides=[(title_of(run.facts), run.path, link) for run, link in zip(runs, links, strict=True)],
+        sentence=words.verdict_sentence(result),
+        figures=words.figures(result),
+        further=max(0, len(standing_out) - _EXPLAINING),
+    )
+
+
+def no_comparison_page(problem: Problem, against: addresses.Against, overrides: Path | None) -> Files:
+    """A run's page links to its comparison without knowing of other runs, so that address must always answer."""
+    folder = addresses.change_folder(problem.path, against)
+    return render_page("no_comparison.md.j2", folder, Widgets(), overrides, problem=problem)
+
+
+def _add_waterfall(result: Comparison, widgets: Widgets) -> None:
+    bars = waterfall(result)
+    if any(bar.change_us for bar in bars):
+        table = Table().add(Column("label", "Part"), [bar.label for bar in bars])
+        table.add(COLUMNS["family"], [bar.family for bar in bars]).add(CHANGE, [bar.change_us for bar in bars])
+        widgets.tables["waterfall"] = table
+        options = {"total": f"whole change in {result.time_kind}"}
+        widgets.charts["waterfall"] = Chart("waterfall", "Where the change comes from", "waterfall", options)
+
+
+def _relative(before: float | None, after: float | None) -> float | None:
+    return words.change_pct(after / before) if before and after else None
+
+
+def _layers_table(layers: list[LayerChange], runs: list[str], table: Table, *, judged: bool) -> Table:
+    """With `judged`, a layer that stands out on the host shows its host times."""
+    links = [
+        runs[1] + layer_link(one.new_index) if one.new_index is not None else runs[0] + layer_link(one.base_index or 0)
+        for one in layers
+    ]
+    times = [words.judged_times(one) if judged else (one.base_us, one.new_us, one.change_us) for one in layers]
+    table.add(COLUMNS["name"], [one.name for one in layers], links=links)
+    table.add(_STATUS, list(map(words.status_text, layers)))
+    for place, column in enumerate((BASE, NEW, CHANGE)):
+        table.add(column, [row[place] for row in times])
+    table.add(CHANGE_PCT, [_relative(before, after) for before, after, _ in times])
+    table.add(COLUMNS["family"], [one.family for one in layers])
+    if not judged:
+        table.add(COLUMNS["type"], [one.type for one in layers], hidden=True)
+        table.add(Column("base_host_us", "Base, host", "us"), [one.base_host_us for one in layers])
+        table.add(Column("new_host_us", "New, host", "us"), [one.new_host_us for one in layers])
+    return table
+
+
+def _groups_table(label: Column, groups: list[GroupChange]) -> Table:
+    table = Table(preview=12, options={"noun": "groups"}).add(label, [group.label for group in groups])
+    table.add(BASE, [group.base_us for group in groups]).add(NEW, [group.new_us for group in groups])
+    table.add(CHANGE, [group.change_us for group in groups])
+    return table.add(CHANGE_PCT, [_relative(group.base_us, group.new_us) for group in groups])

@@ -1,0 +1,91 @@
+"""What the page, the terminal and the job summary all say of a comparison."""
+
+from __future__ import annotations
+
+from layerbook.analysis.compare import Comparison, LayerChange
+from layerbook.analysis.compare.folders import FolderComparison
+from layerbook.model.units import counted, human, listed, significant
+from layerbook.report.figures import Figure
+
+_NOTABLE_SHIFT = 0.03
+_NAMES = {"step time": "the step", "capture": "the capture", "sum of layers": "the sum of layers"}
+
+
+def change_pct(ratio: float | None) -> float | None:
+    return None if ratio is None else 100 * (ratio - 1)
+
+
+def verdict_sentence(result: Comparison) -> str:
+    total = _total(result)
+    if result.verdict == "unchanged":
+        return f"Unchanged: {'no layer stands out, and ' if result.layers else ''}{total}."
+    if result.verdict != "shifted":
+        shared = f" All layers share a shift of {human(result.common_shift, 'ratio')}, which may be the machine's."
+        shared *= abs((result.common_shift or 1) - 1) > _NOTABLE_SHIFT
+        return f"{result.verdict.capitalize()}: {listed(_causes(result))}. In all, {total}.{shared}"
+    if not result.layers:
+        return f"Shifted: {total}, but without matched layers a regression cannot be told from another machine."
+    return (
+        f"Shifted: {total}, but no layer stands out. "
+        "A shift of everything cannot be told from a slower or faster machine."
+    )
+
+
+def _total(result: Comparison) -> str:
+    before, after = human(result.base_us, "us"), human(result.new_us, "us")
+    if result.total_ratio is None:
+        return f"the totals, {before} and {after}, cannot be compared"
+    if result.total_ratio == 1:
+        return f"{_NAMES[result.time_kind]} stays at {after}"
+    change = human(change_pct(result.total_ratio), "change_pct")
+    return f"{_NAMES[result.time_kind]} goes from {before} to {after} ({change})"
+
+
+def _causes(result: Comparison) -> list[str]:
+    causes = []
+    if result.exceeded_pct is not None:
+        causes.append(f"the total grew by more than the {significant(result.exceeded_pct)}% allowed")
+    for status in ("slower", "added", "faster", "removed")[:: 1 if result.verdict == "regressed" else -1]:
+        if count := sum(layer.status == status for layer in result.layers):
+            causes.append(f"{counted(count, result.new.rows)} {'is' if count == 1 else 'are'} {status}")
+    if result.outside_grew:
+        causes.append("the time outside layers grew")
+    return causes
+
+
+def figures(result: Comparison) -> list[Figure]:
+    found = [
+        Figure("Base", human(result.base_us, "us"), result.time_kind),
+        Figure("New", human(result.new_us, "us"), result.time_kind),
+    ]
+    if result.total_ratio is not None:
+        change = human(change_pct(result.total_ratio), "change_pct")
+        found.append(Figure("Change", change, human(result.new_us - result.base_us, "change_us")))
+    if result.common_shift is not None:
+        matched = len(result.having("slower", "faster", "same"))
+        found.append(Figure("Common shift", human(result.common_shift, "ratio"), "what all layers share"))
+        found.append(Figure("Matched", counted(matched, result.new.rows), f"of {len(result.new.layers):,}"))
+    return found
+
+
+def explaining(result: Comparison) -> list[LayerChange]:
+    """The layers that stand out, the largest change first."""
+    return result.having("slower", "faster", "added", "removed")
+
+
+def status_text(layer: LayerChange) -> str:
+    return f"{layer.status} on the host" if layer.on_host else layer.status
+
+
+def judged_times(layer: LayerChange) -> tuple[float | None, float | None, float]:
+    """Before, after and the change, of the time that earned the layer its status."""
+    before, after = (layer.base_host_us, layer.new_host_us) if layer.on_host else (layer.base_us, layer.new_us)
+    return before, after, (after or 0) - (before or 0)
+
+
+def folders_sentence(result: FolderComparison) -> str:
+    verdicts = [one.verdict for one in result.comparisons]
+    parts = [f"{verdicts.count(verdict):,} {verdict}" for verdict in dict.fromkeys(verdicts)]
+    paired = f"{counted(len(verdicts), 'run')} compared: {listed(parts)}." if parts else "No runs pair up."
+    alone = [f"{len(paths):,} {what}" for what, paths in (("missing", result.missing), ("new", result.new)) if paths]
+    return f"{paired} Without a partner: {listed(alone)}." if alone else paired

@@ -1,0 +1,62 @@
+import json
+
+import markdown
+import pytest
+
+from helpers import cli, layers_csv, write
+
+BASE, SLOWER, SHIFTED = layers_csv(), layers_csv(conv3=3000), layers_csv(everything=1.5)
+
+
+@pytest.mark.parametrize(
+    ("new", "options", "status", "said"),
+    [
+        (BASE, ["--check"], 0, "Unchanged"),
+        (SLOWER, [], 0, "Regressed: 1 layer is slower"),
+        (SLOWER, ["--check"], 1, "conv3"),
+        (SHIFTED, ["--check"], 0, "cannot be told from a slower or faster machine"),
+        (SHIFTED, ["--check", "--max-total", "10"], 1, "more than the 10% allowed"),
+        (SHIFTED, ["--max-total", "10%"], 1, "+50%"),
+        (SHIFTED, ["--max-total", "60"], 0, "Shifted"),
+        (BASE, ["--max-total", "nan"], 2, "a number of percent"),
+        (BASE, ["--json", "--markdown"], 2, "choose one"),
+        ("", ["--check"], 2, "b.csv: the file is empty"),
+    ],
+)
+def test_exit_status(tmp_path, new, options, status, said):
+    write(tmp_path, {"a.csv": BASE, "b.csv": new})
+    result = cli("compare", tmp_path / "a.csv", tmp_path / "b.csv", *options)
+    assert result.exit_code == status
+    assert said in (result.stderr if status == 2 else result.stdout)
+
+
+def test_json_has_the_public_keys(tmp_path):
+    write(tmp_path, {"a.csv": BASE, "b.csv": SLOWER})
+    shown = json.loads(cli("compare", tmp_path / "a.csv", tmp_path / "b.csv", "--json").stdout)
+    assert (shown["verdict"], shown["total_ratio"], shown["common_shift"]) == ("regressed", 8600 / 6600, 1)
+    assert shown["layers"][0].items() >= {"name": "conv3", "status": "slower", "base_us": 1000, "new_us": 3000}.items()
+
+
+@pytest.mark.parametrize("form", [[], ["--markdown"], ["--json"]])
+def test_folders_report_missing_and_new_runs(tmp_path, form):
+    write(tmp_path, {"a/net.csv": BASE, "a/gone.csv": BASE, "b/net.csv": SLOWER, "b/fresh.csv": BASE})
+    result = cli("compare", tmp_path / "a", tmp_path / "b", "--check", *form)
+    assert result.exit_code == 1
+    assert all(text in result.stdout for text in ("gone.csv", "fresh.csv", "conv3", "1 missing and 1 new"))
+
+
+def test_a_gate_never_passes_on_what_it_could_not_read(tmp_path):
+    write(tmp_path, {"a/net.csv": BASE, "a/ok.csv": BASE, "b/net.csv": "", "b/ok.csv": BASE, "none/.keep": ""})
+    result = cli("compare", tmp_path / "a", tmp_path / "b", "--check")
+    assert (result.exit_code, "b/net.csv" in result.stderr, "1 unchanged" in result.stdout) == (2, True, True)
+    assert cli("compare", tmp_path / "none", tmp_path / "none").exit_code == 2
+    assert cli("compare", tmp_path / "a", tmp_path / "b/ok.csv").exit_code == 2
+
+
+@pytest.mark.parametrize("name", ["<img src=x>", "a|b", "`[x](y)`", "**b** @someone", "x\\"])
+def test_names_stay_text_in_a_job_summary(tmp_path, name):
+    write(tmp_path, {"a.csv": BASE.replace("conv3", name), "b.csv": SLOWER.replace("conv3", name)})
+    summary = cli("compare", tmp_path / "a.csv", tmp_path / "b.csv", "--markdown").stdout
+    row = markdown.markdown(summary, extensions=["tables"]).partition("<tbody>")[2].partition("</tr>")[0]
+    assert row.count("<td") == 5
+    assert not any(tag in row for tag in ("<img", "<a", "<strong"))
