@@ -29,7 +29,7 @@ def load(path: str | PathLike[str]) -> Run:
 
 
 def __getattr__(name: str) -> object:
-    # `Run` needs pandas, which takes half a second to import: `layerbook --help` should not pay that.
+    # `Run` needs numpy, which is slow to import: `layerbook --help` should not pay that.
     if name == "Run":
         from layerbook.model.run import Run
 

@@ -85,7 +85,7 @@ def test_the_tables_of_a_folder_make_one_run(tmp_path):
         "net/model_info.csv": "model_name,framework_name,using_gpu,batch_size,duration (us)\nnet,TF,true,8,90\n",
     }
     site = build_site(write(tmp_path, files))
-    assert (site.run_count, site.problems, len(site.passed_over)) == (1, [], 2)
+    assert (len(site.entries), site.problems, len(site.passed_over)) == (1, [], 2)
     run = layerbook.load(tmp_path / "net/8/layer_info.csv")
     assert (run.values("gpu_us"), run.capture.kernel_launches) == ([80, 0], 2)
     assert (run.fact("model"), run.fact("batch_size")) == ("net", 8)

@@ -57,7 +57,7 @@ def test_the_graph_adds_types_shapes_and_flops_and_gets_no_page(tmp_path):
     first = [run.values(key)[0] for key in ("type", "output_shape", "precision", "flops")]
     assert first == ["Convolution", "[2,4,8,8]", "fp16", 2 * (2 * 4 * 8 * 8) * (3 * 3 * 3)]
     site = build_site(tmp_path)
-    assert (site.run_count, site.problems, site.passed_over) == (1, [], [])
+    assert (len(site.entries), site.problems, site.passed_over) == (1, [], [])
 
 
 @pytest.mark.parametrize("kind", ["ConvActPool", "CaskDeconvolutionV2"])

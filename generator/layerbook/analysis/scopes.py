@@ -13,6 +13,7 @@ from layerbook.model.run import Run
 Path = tuple[str, ...]
 
 _DEEPEST = 16
+_FUSED = re.compile(r" \+ | \|\| |;|\]:")
 
 
 @dataclass
@@ -35,7 +36,8 @@ def scope_paths(run: Run) -> tuple[list[Path], str]:
     if run.rows != "layer":
         return [(name,) for name in names], "/"
     # A fused layer stands where its first part does. TFLite puts the names of its outputs in brackets.
-    names = [re.split(r" \+ | \|\| |;|\]:", name.removeprefix("["), maxsplit=1)[0] or name for name in names]
+    if _FUSED.search(joined := "\n".join(names)) or "[" in joined:
+        names = [_FUSED.split(name.removeprefix("["), maxsplit=1)[0] or name for name in names]
     separator = next((mark for mark in "/._" if sum(mark in name for name in names) > 0.4 * len(names)), "/")
     return [tuple(filter(None, name.split(separator, _DEEPEST))) or (name,) for name in names], separator
 

@@ -55,7 +55,7 @@ def summarise(evidence: Evidence) -> Summary:
         facts=run.facts,
         totals=totals,
         inputs_per_s=inputs_per_s(run, totals),
-        layer_count=len(run.layers),
+        layer_count=run.size,
         family_us={family: time for family, time in family_us if time > 0},
         warnings=[note.text for note in run.notes if note.kind == "warning"],
         roof=evidence.roof if isinstance(evidence.roof, Roof) else None,

@@ -88,7 +88,7 @@ def combine(run: Run, key: str, codes: Ints, size: int) -> Floats:
         any_known = np.bincount(codes[known], minlength=size) > 0
         result[any_known] = np.bincount(codes[known], values[known], size)[any_known]
     elif rule != "never":
-        above_key, below_key, scale = ratio_parts(key, run.layers.columns)
+        above_key, below_key, scale = ratio_parts(key, run.columns)
         if rule == "ratio of sums":
             above, below = run.numbers(above_key) * scale, run.numbers(below_key)
         else:
@@ -101,9 +101,9 @@ def combine(run: Run, key: str, codes: Ints, size: int) -> Floats:
 
 
 def total(run: Run, key: str) -> float | None:
-    if key not in run.layers.columns:
+    if key not in run.columns:
         return None
-    value = float(combine(run, key, np.zeros(len(run.layers), dtype=np.int64), 1)[0])
+    value = float(combine(run, key, np.zeros(run.size, dtype=np.int64), 1)[0])
     return None if np.isnan(value) else value
 
 

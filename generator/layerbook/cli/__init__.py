@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from layerbook.model.errors import SiteError, TraceError
 from layerbook.model.text import printable
 
+_Command = TypeVar("_Command", bound=Callable[..., None])
 _PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -25,6 +27,14 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (TraceError, SiteError) as error:
             raise _BadInput(printable(str(error))) from None
+        except MemoryError:
+            raise _BadInput("there is not enough memory for this; try a shorter recording") from None
+        except KeyboardInterrupt:  # click would exit with 1, which means a regression
+            click.echo("Interrupted.", err=True)
+            sys.exit(130)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -92,3 +102,83 @@ def compare(base: Path, new: Path, as_json: bool, as_markdown: bool, check: bool
     pairs = [result] if isinstance(result, Comparison) else result.comparisons
     failed = any(one.exceeded_pct is not None or (check and one.verdict == "regressed") for one in pairs)
     sys.exit(2 if problems else int(failed))
+
+
+def _output(metavar: str, meaning: str) -> Callable[[_Command], _Command]:
+    return click.option("-o", "--output", type=_PATH, metavar=metavar, required=True, help=meaning)
+
+
+@main.command()
+@click.argument("traces", type=_PATH)
+@_output("SITE", "The site's folder: a new or empty one, or an earlier build.")
+@click.option("--strict", is_flag=True, help="Fail, and keep the previous site, if a file has a problem.")
+def build(traces: Path, output: Path, strict: bool) -> None:
+    """Build a site from a folder of traces, or from one."""
+    from layerbook.cli.logs import mkdocs_log
+    from layerbook.publish import sites
+
+    with mkdocs_log():
+        site = sites.build(traces, output, strict=strict)
+    click.echo(printable(f"Built {site.contents}. Open {output / 'index.html'}"))
+
+
+@main.command()
+@click.argument("traces", type=_PATH)
+@click.option(
+    "-a", "--dev-addr", metavar="HOST:PORT", default="127.0.0.1:8000", show_default=True, help="Where to listen."
+)
+def serve(traces: Path, dev_addr: str) -> None:
+    """Serve a site, and rebuild it when the traces change."""
+    from layerbook.cli.logs import mkdocs_log
+    from layerbook.publish import sites
+
+    with mkdocs_log(with_progress=True):
+        sites.serve(traces, dev_addr)
+
+
+@main.command()
+@click.argument("traces", type=_PATH)
+@_output("DOCS", "The folder for the pages. Other files in it stay as they are.")
+def generate(traces: Path, output: Path) -> None:
+    """Write the pages as Markdown, for another site builder."""
+    from layerbook.cli.output import warn
+    from layerbook.publish import sites
+
+    site = sites.generate(traces, output)
+    warn([*site.problems, *site.cautions])
+    click.echo(printable(f"Wrote {site.contents}. The first page is {output / 'index.md'}"))
+
+
+@main.command()
+@click.argument("file", type=_PATH)
+@_output("OUT", "The file to write. It is compressed if its name ends in .gz.")
+def export(file: Path, output: Path) -> None:
+    """Write a run as a small file without private facts.
+
+    The export gives the same report as its trace, so it can be committed in the trace's place.
+    """
+    from layerbook.cli.output import warn_of_losses
+    from layerbook.collection.loader import load_file
+    from layerbook.model.units import human
+    from layerbook.publish.export import export as write_export
+
+    run = load_file(file)
+    warn_of_losses(run)
+    sizes = [human(size, "bytes") for size in (file.stat().st_size, write_export(run, file, output))]
+    click.echo(printable(f"Wrote {output} ({sizes[1]}, from a trace of {sizes[0]})."))
+
+
+@main.command()
+@click.argument("folder", metavar="[DIR]", type=_PATH, default=".")
+@click.option(
+    "--source", metavar="PATH_OR_URL", help="What the workflow installs Layerbook from. By default, this copy."
+)
+def init(folder: Path, source: str | None) -> None:
+    """Start a site, with a workflow that publishes it.
+
+    Files that are there already stay as they are.
+    """
+    from layerbook.cli.print_init import print_init
+    from layerbook.publish import starter
+
+    print_init(folder, *starter.init(folder, source))

@@ -10,11 +10,11 @@ import click
 from layerbook.analysis.compare import Comparison, compare
 from layerbook.analysis.compare.folders import FolderComparison, compare_folders
 from layerbook.cli.output import print_json, warn_of_losses
-from layerbook.cli.progress import progress_bars
 from layerbook.collection.batch import load_folder
 from layerbook.collection.discovery import printable_path
 from layerbook.collection.loader import load_file
 from layerbook.model.errors import Problem, TraceError
+from layerbook.progress import progress_bars
 
 
 def compare_paths(

@@ -40,7 +40,7 @@ def file_digest(path: Path) -> str:
 def code_version() -> str:
     """Changes with any edit to Layerbook, released or not, so that no stale result is ever served."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return digest(sys.version, *map(version, ("jinja2", "msgspec", "numpy", "pandas")), *sources)
+    return digest(sys.version, *map(version, ("jinja2", "msgspec", "numpy")), *sources)
 
 
 def fetch(key: str) -> bytes | None:

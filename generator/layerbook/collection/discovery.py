@@ -10,6 +10,8 @@ from pathlib import Path
 from layerbook.collection.meta import SUFFIX
 from layerbook.model.errors import Problem, SiteError
 
+MANIFEST = ".layerbook-files.json"  # marks a folder that Layerbook wrote
+
 _PLAINLY_NO_TRACE = re.compile(
     r"(?i)(?:readme|license|licence|notice|changelog|credits)(?:\..*)?|makefile|thumbs\.db|desktop\.ini|~\$.*|.*~|"
     r".*\.(?:py|pyc|ipynb|sh|bat|ya?ml|toml|cfg|ini|html?|css|js|png|jpe?g|gif|svg|pdf|tmp|swp|bak|part|crdownload|"
@@ -44,6 +46,12 @@ def _is_plain_file(path: Path) -> bool:
     return not _PLAINLY_NO_TRACE.fullmatch(path.name) and not path.is_symlink() and path.is_file()
 
 
+def _may_hold_traces(folder: Path) -> bool:
+    """`layerbook build . -o site` should read neither that site nor a virtual environment."""
+    hidden = folder.name.startswith(".") or folder.name in ("__pycache__", "__MACOSX", "node_modules")
+    return not hidden and not any(os.path.lexists(folder / mark) for mark in (MANIFEST, "pyvenv.cfg"))
+
+
 def list_traces(target: Path) -> Listing:
     """The candidates in a folder, in a fixed order; or the one file given."""
     target = target.resolve()
@@ -58,9 +66,7 @@ def list_traces(target: Path) -> Listing:
         listing.problems.append(Problem(listing.name(path), cause))
 
     for folder, folders, files in os.walk(target, onerror=lambda e: report(Path(e.filename), str(e.strerror))):
-        folders[:] = sorted(
-            name for name in folders if not name.startswith(".") and name not in ("__pycache__", "__MACOSX")
-        )
+        folders[:] = sorted(name for name in folders if _may_hold_traces(Path(folder, name)))
         for path in (Path(folder, name) for name in sorted(files + folders) if not name.startswith(".")):
             if path.name.endswith(SUFFIX) and not path.with_name(path.name.removesuffix(SUFFIX)).is_file():
                 report(path, f"it describes no trace; its name must be the trace's whole file name plus {SUFFIX}")

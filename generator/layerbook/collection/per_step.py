@@ -25,15 +25,12 @@ def per_step(run: Run, steps: int) -> Run:
     def share(value: float | None) -> float | None:
         return None if value is None else value / steps
 
-    layers = run.layers.copy()
-    for key in layers.columns:
-        if key in COLUMNS and (COLUMNS[key].combine == "sum" or key == "total_us"):
-            layers[key] /= steps
+    summed = [key for key in run.columns if key in COLUMNS and (COLUMNS[key].combine == "sum" or key == "total_us")]
     text = f"The capture's figures are divided by the {steps} declared steps. They are means, any warm-up included."
     return replace(
         run,
         basis="step",
-        layers=layers,
+        columns=run.columns | {key: run.columns[key] / steps for key in summed},
         layer_kernels=[
             structs.replace(part, launches=part.launches / steps, duration_us=part.duration_us / steps)
             for part in run.layer_kernels

@@ -6,19 +6,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from layerbook.model.columns import ALWAYS, COLUMNS
 from layerbook.model.errors import TraceError
 from layerbook.model.families import family_of_name, family_of_type
 from layerbook.model.limits import ROWS
-from layerbook.model.run import Floats
+from layerbook.model.run import Columns, Floats, any_known
 
 # No measurement comes near this, and sums and products of smaller numbers cannot overflow.
 LARGEST = 1e30
 
 
-def make_layers(given: Mapping[str, Any]) -> pd.DataFrame:
+def make_layers(given: Mapping[str, Any]) -> Columns:
     """The layer table for equally long columns, of which `name` and `duration_us` are required.
 
     Unknown values are None or NaN. A column with no known value is left out.
@@ -34,16 +33,15 @@ def make_layers(given: Mapping[str, Any]) -> pd.DataFrame:
     if "family" not in columns:
         pairs = zip(columns["type"], columns["name"], strict=True)
         columns["family"] = _array("family", [family_of_type(t) if t else family_of_name(n) for t, n in pairs])
-    columns = {key: values for key, values in columns.items() if key in ALWAYS or not pd.isna(values).all()}
+    columns = {key: values for key, values in columns.items() if key in ALWAYS or any_known(values)}
     if np.isnan(columns["duration_us"]).all():
         raise TraceError("no layer has a duration")
     _derive(columns)
     order = [key for key in COLUMNS if key in columns] + [key for key in columns if key not in COLUMNS]
-    # Object columns keep None for unknown text, whichever string type this pandas would choose.
-    return pd.DataFrame({key: pd.Series(columns[key], dtype=columns[key].dtype) for key in order})
+    return {key: columns[key] for key in order}
 
 
-def ratio_parts(key: str, present: Mapping[str, Any] | pd.Index[str]) -> tuple[str, str, float]:
+def ratio_parts(key: str, present: Mapping[str, Any]) -> tuple[str, str, float]:
     """Numerator, denominator and scale of a column that is a ratio, given the columns that a run has."""
     if key == "intensity":
         return "flops", "dram_bytes" if "dram_bytes" in present else "tensor_bytes", 1.0

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.facts import Facts, Value
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns = dict[str, NDArray[Any]]  # floats with NaN for unknown, text with None, and the whole numbers of `index`
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -80,6 +84,10 @@ class Step(Struct):
     exposed_comm_us: float | None = None
 
 
+def any_known(values: NDArray[Any]) -> bool:
+    return any(value is not None for value in values) if values.dtype == object else not np.isnan(values).all()
+
+
 @dataclass(eq=False, repr=False)
 class Run:
     """A run. Its public attributes are `format`, `basis`, `layers` and `facts`."""
@@ -87,7 +95,7 @@ class Run:
     format: str
     producer: str
     basis: Basis
-    layers: pd.DataFrame
+    columns: Columns
     facts: Facts = field(default_factory=dict)
     rows: RowKind = "layer"
     ordered: bool = True  # whether the rows stand in execution order
@@ -105,32 +113,49 @@ class Run:
     path: str = ""
 
     def __repr__(self) -> str:
-        return f"<Run {self.path!r}: {self.format}, {len(self.layers)} {self.rows}s>"
+        return f"<Run {self.path!r}: {self.format}, {self.size} {self.rows}s>"
+
+    @cached_property
+    def layers(self) -> pd.DataFrame:
+        """A row per layer. Layerbook itself works on `columns`: pandas is slower to import than most traces to read."""
+        import pandas as pd
+
+        # Object columns keep None for unknown text, whichever string type this pandas would choose.
+        return pd.DataFrame(
+            {key: pd.Series(values, dtype=values.dtype, copy=True) for key, values in self.columns.items()}
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.columns["name"])
 
     def fact(self, name: str) -> Value | None:
         return self.facts[name].value if name in self.facts else None
 
     def has(self, key: str) -> bool:
         """Whether any layer has a value in this column."""
-        return key in self.layers.columns and not pd.isna(self.layers[key].to_numpy()).all()
+        return key in self.columns and any_known(self.columns[key])
 
     def numbers(self, key: str) -> Floats:
         """A numeric column, with NaN for unknown."""
-        if key not in self.layers.columns:
-            return np.full(len(self.layers), np.nan)
-        return np.asarray(self.layers[key].to_numpy(), dtype=np.float64)
+        if key not in self.columns:
+            return np.full(self.size, np.nan)
+        return np.array(self.columns[key], dtype=np.float64)
 
     def values(self, key: str) -> list[Any]:
         """Any column as plain Python values, with None for unknown."""
-        if key not in self.layers.columns:
-            return [None] * len(self.layers)
-        return [None if value != value else value for value in self.layers[key].to_numpy().tolist()]
+        if key not in self.columns:
+            return [None] * self.size
+        values: list[Any] = self.columns[key].tolist()
+        return (
+            [None if value != value else value for value in values] if self.columns[key].dtype.kind == "f" else values
+        )
 
     def column(self, key: str) -> Column:
         """The declaration of a column, or a plain one for a column that the user's table brought along."""
         if key in COLUMNS:
             return COLUMNS[key]
-        return Column(key, key, "number" if self.layers[key].dtype.kind == "f" else "text", "As in the table.")
+        return Column(key, key, "number" if self.columns[key].dtype.kind == "f" else "text", "As in the table.")
 
     @property
     def steady_steps(self) -> list[Step]:

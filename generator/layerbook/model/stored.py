@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pandas as pd
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from layerbook.model.columns import ALWAYS, COLUMNS
 from layerbook.model.errors import TraceError
@@ -68,7 +68,7 @@ def encode(run: Run) -> bytes:
     stored = _Stored(
         VERSION,
         **{name: getattr(run, name) for name in _PLAIN},
-        layers={key: run.values(key) for key in run.layers.columns},
+        layers={key: run.values(key) for key in run.columns},
         samples={key: matrix.tolist() for key, matrix in run.samples.items()},
         kernel_names=list(names),
         layer_kernels=parts,
@@ -84,7 +84,7 @@ def decode(content: bytes | str) -> Run:
         stored = msgspec.json.decode(content, type=_Stored)
         run = Run(
             **{name: getattr(stored, name) for name in _PLAIN},
-            layers=pd.DataFrame({key: _column(key, values) for key, values in stored.layers.items()}),
+            columns={key: _column(key, values) for key, values in stored.layers.items()},
             samples={key: np.array(rows, dtype=np.float64) for key, rows in stored.samples.items()},
             layer_kernels=[
                 LayerKernel(layer, stored.kernel_names[name], launches, time)
@@ -99,13 +99,13 @@ def decode(content: bytes | str) -> Run:
     return run
 
 
-def _column(key: str, values: list[Any]) -> pd.Series[Any]:
+def _column(key: str, values: list[Any]) -> NDArray[Any]:
     ROWS.check(len(values))
     kinds = set(map(type, values))
     numeric = COLUMNS[key].numeric if key in COLUMNS else str not in kinds
     if kinds - ({int} if key == "index" else {int, float, type(None)} if numeric else {str, type(None)}):
         raise ValueError(f"`{key}` holds a value of the wrong type")
-    return pd.Series(values, dtype=np.int64 if key == "index" else np.float64 if numeric else object)
+    return np.array(values, dtype=np.int64 if key == "index" else np.float64 if numeric else object)
 
 
 def _faults(stored: _Stored, run: Run) -> Iterator[str]:
@@ -117,7 +117,7 @@ def _faults(stored: _Stored, run: Run) -> Iterator[str]:
         yield "it names an unknown family or column"
     if not {part.layer for part in run.layer_kernels} <= set(stored.layers["index"]):
         yield "a kernel belongs to no layer"
-    if any(matrix.ndim != 2 or len(matrix) != len(run.layers) or not matrix.size for matrix in run.samples.values()):
+    if any(matrix.ndim != 2 or len(matrix) != run.size or not matrix.size for matrix in run.samples.values()):
         yield "its samples do not match its layers"
     for name, fact in run.facts.items():
         if isinstance(FACTS[name].parse(str(fact.value)), str) != isinstance(fact.value, str):
@@ -125,7 +125,7 @@ def _faults(stored: _Stored, run: Run) -> Iterator[str]:
     records = (run.capture, *run.steps, *run.operators, *run.kernels, *run.layer_kernels)
     loose = [value for record in records for value in msgspec.structs.astuple(record) if isinstance(value, int | float)]
     loose += [value or 0 for value in (run.step_us, run.peak_memory_bytes, run.stated_total_us)]
-    numeric = [run.numbers(key) for key in run.layers.columns if key in COLUMNS and COLUMNS[key].numeric]
+    numeric = [run.numbers(key) for key in run.columns if key in COLUMNS and COLUMNS[key].numeric]
     times = [np.array(loose, dtype=np.float64), run.numbers("duration_us"), *run.samples.values()]
     if any((values < 0).any() for values in times):
         yield "it holds a negative time or count"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,16 @@ from mkdocs.plugins import BasePlugin, CombinedEvent, event_priority, get_plugin
 from mkdocs.structure.files import File, Files, InclusionLevel
 from mkdocs.structure.nav import Navigation
 from mkdocs.structure.pages import Page
+from mkdocs.utils import get_relative_url
 from mkdocs.utils.templates import TemplateContext
 
 from layerbook.model.errors import SiteError
 from layerbook.model.text import printable
-from layerbook.plugin import navigation, offline_search
-from layerbook.report.site import Site, build_site
+from layerbook.plugin import navigation, search
+from layerbook.plugin.conversion import Converter
+from layerbook.progress import progress_bars
+from layerbook.report.embed import with_embeds
+from layerbook.report.site import Site, build_site, size_cautions
 
 log = get_plugin_logger("layerbook")
 
@@ -47,14 +52,20 @@ class Options(base.Config):
 class LayerbookPlugin(BasePlugin[Options]):
     site: Site
 
+    def __init__(self) -> None:
+        self._bars = ExitStack()
+
     def on_config(self, config: MkDocsConfig) -> None:
         self._traces = Path(config.config_file_path or ".").parent / self.config.traces
+        self._overrides = Path(self.config.templates) if self.config.templates else None
         self._pages: set[str] = set()
-        offline_search.configure(config)
+        self._converter = Converter()
+        search.configure_offline(config)
 
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         try:
-            self.site = build_site(self._traces, Path(self.config.templates) if self.config.templates else None)
+            with progress_bars() as progress:
+                self.site = build_site(self._traces, self._overrides, progress)
         except SiteError as error:
             raise PluginError(f"layerbook: {printable(str(error))}") from None
         for problem in self.site.problems:
@@ -68,8 +79,33 @@ class LayerbookPlugin(BasePlugin[Options]):
                     "set the plugin's `section` to a folder that the site does not use"
                 )
             files.append(file)
-            self._pages.add(file.src_uri)
+            if file.is_documentation_page():
+                self._pages.add(file.src_uri)
+        self._progress, self._done = self._bars.enter_context(progress_bars()), 0
         return files
+
+    # Last before the conversion and first after it, so that other plugins see whole pages.
+    @event_priority(-200)
+    def on_page_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
+        return self._converter.before(markdown) if page.file.src_uri in self._pages else markdown
+
+    @event_priority(200)
+    def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
+        if page.file.src_uri in self._pages:
+            self._advance()
+            return self._converter.after(html, page)
+        root = get_relative_url(self._uri("index.html"), page.url).removesuffix("index.html")
+
+        def warn(cause: str) -> None:
+            log.warning(printable(f"{page.file.src_uri}: {cause}"))
+
+        return with_embeds(html, root, self.site.entries, self._overrides, warn)
+
+    def _advance(self) -> None:
+        """Each page passes twice: once to be converted, and once to be written."""
+        self._done += 1
+        what = "Converting pages" if self._done <= len(self._pages) else "Writing pages"
+        self._progress(what, (self._done - 1) % len(self._pages) + 1, len(self._pages))
 
     def on_nav(self, nav: Navigation, /, *, config: MkDocsConfig, files: Files) -> Navigation:
         def page(title: str, path: str) -> Page:
@@ -80,23 +116,31 @@ class LayerbookPlugin(BasePlugin[Options]):
             nav, overview, self.config.title if self.config.section else None, page, self.site
         )
 
-    # Search indexes only what stands above a report's first section: thousands of pages share the headings below.
     @event_priority(50)
     def _shorten_for_search(self, context: TemplateContext, /, *, page: Page, **_: Any) -> None:
         self._content = page.content
         if page.file.src_uri in self._pages and page.content and page.file.src_uri != self._uri("reference/index.md"):
-            page.content = page.content.partition("<h2")[0]
+            page.content = search.searched_part(page.content)
 
     @event_priority(-50)
     def _restore_after_search(self, context: TemplateContext, /, *, page: Page, **_: Any) -> None:
         if page.file.src_uri in self._pages:
             page.content = self._content
+            self._advance()
 
     on_page_context = CombinedEvent(_shorten_for_search, _restore_after_search)
 
     @event_priority(-100)
     def on_post_build(self, *, config: MkDocsConfig) -> None:
-        offline_search.write(config)
+        self._bars.close()
+        search.write_offline(config)
+        log.info(f"Built {self.site.contents}.")
+        size = sum(file.stat().st_size for file in Path(config.site_dir).rglob("*") if file.is_file())
+        for caution in size_cautions(size):
+            log.warning(caution)
+
+    def on_build_error(self, *, error: Exception) -> None:
+        self._bars.close()
 
     def on_serve(self, server: LiveReloadServer, /, *, config: MkDocsConfig, builder: Callable[..., Any]) -> None:
         for folder in filter(None, (self._traces, self.config.templates)):

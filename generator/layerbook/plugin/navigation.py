@@ -15,6 +15,7 @@ from layerbook.report.site import Site
 
 # The navigation is copied into every page, so it must not grow with the number of traces.
 _MOST_MODELS = 40
+_MOST_RUNS_WITH_MODELS = 300
 
 
 def with_reports(
@@ -27,7 +28,7 @@ def with_reports(
     items: list[StructureItem] = [page("Overview", "index.md"), page("Find a layer", "find/index.md")]
     if len(site.entries) > 1:
         items.append(page("Compare runs", "compare/index.md"))
-    if 0 < len(site.landings) <= _MOST_MODELS:
+    if 0 < len(site.landings) <= _MOST_MODELS and len(site.entries) <= _MOST_RUNS_WITH_MODELS:
         models = [page(html.escape(printable(model)), path) for model, path in site.landings.items()]
         items.append(_section("Models", list(models)))
     items.append(page("Reference", "reference/index.md"))

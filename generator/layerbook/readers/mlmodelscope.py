@@ -72,14 +72,14 @@ def _keys(run: Run) -> list[tuple[int, str]]:
 
 
 def _extend(run: Run, added: dict[str, list[Any]]) -> None:
-    kept = {key: run.values(key) for key in run.layers.columns if run.has(key)}
-    run.layers = make_layers(added | kept)
+    kept = {key: run.values(key) for key in run.columns if run.has(key)}
+    run.columns = make_layers(added | kept)
 
 
 def _add_columns(run: Run, other: Run) -> None:
     places = {key: place for place, key in enumerate(_keys(other))}
     rows = [places.get(key) for key in _keys(run)]
-    columns = {key: other.values(key) for key in other.layers.columns}
+    columns = {key: other.values(key) for key in other.columns}
     _extend(run, {key: [None if row is None else values[row] for row in rows] for key, values in columns.items()})
 
 

@@ -31,7 +31,7 @@ def _is_header(line: str) -> bool:
 
 
 def recognise(source: Source) -> bool:
-    return any(map(_is_header, source.lines_with(_HINT)))
+    return source.mentions("time", "corr") and any(map(_is_header, source.lines_with(_HINT)))
 
 
 def read(source: Source) -> Run:
@@ -105,7 +105,7 @@ def _run(sheet: Sheet) -> Run:
         format="nsys",
         producer="Nsight Systems",
         basis="capture",
-        layers=make_layers(kernel_columns(entries) | {"module": ranges}),
+        columns=make_layers(kernel_columns(entries) | {"module": ranges}),
         rows="kernel",
         ordered=count is None,
         capture=capture_of(kernels),

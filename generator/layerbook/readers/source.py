@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import gzip
 import re
 import zlib
 from collections.abc import Generator, Iterator
@@ -11,12 +10,14 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import LINE_MB, ROWS, TABLE_MB, Limit
 
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 19  # small enough for a chunk's events to stay in the processor's cache
 _HEAD_BYTES = 1 << 16
+_SEARCHED_BYTES = 1 << 24
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -74,7 +75,7 @@ class Source:
 
     def holds(self, needle: bytes) -> bool:
         """Whether some ASCII stands in the first few megabytes."""
-        with closing(self._unpacked(8 * CHUNK_BYTES)) as chunks:
+        with closing(self._unpacked(_SEARCHED_BYTES)) as chunks:
             return needle.decode() in next(chunks, b"").decode(self.encoding, "replace")
 
     @property
@@ -110,6 +111,14 @@ class Source:
         """The lines in which a pattern is found. A log can run for megabytes before its table."""
         return [line for line in self.lines if pattern.search(line[:200_000])] if pattern.search(self.text) else []
 
+    def mentions(self, *words: str) -> bool:
+        """Whether the text holds one of these in any case. Much quicker than a pattern."""
+        return any(map(self._lower_text.__contains__, words))
+
+    @cached_property
+    def _lower_text(self) -> str:
+        return self.text.lower()
+
     def readable_companions(self) -> list[Source]:
         """The companions that hold text of a table's size. Any other reports its fault as a file of its own."""
         found = []
@@ -126,24 +135,32 @@ class Source:
             if not packed:
                 yield from iter(lambda: file.read(size), b"")
                 return
-            with gzip.GzipFile(fileobj=file) as stream:
-                yield from _gunzip(stream, size)
+            yield from _gunzip(file, size)
 
 
-def _gunzip(stream: gzip.GzipFile, size: int) -> Iterator[bytes]:
-    held = bytearray()
+def _gunzip(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """The gzip module would lose a partial chunk at a break in the stream, and takes three times as long."""
+    held, packed, member = bytearray(), b"", zlib.decompressobj(31)
     try:
-        # `read1` hands over what it has, where `read` would lose a partial chunk at a break in the stream.
-        while piece := stream.read1(size - len(held)):
+        while True:
+            packed = packed or file.read(_HEAD_BYTES)
+            if member.eof:
+                if not packed:
+                    break
+                if not (packed := packed.lstrip(b"\0")):  # padding
+                    continue
+                member = zlib.decompressobj(31)
+            piece = member.decompress(packed, size - len(held))
+            if not (packed or piece or member.eof):
+                break
             held += piece
+            packed = member.unused_data if member.eof else member.unconsumed_tail
             if len(held) == size:
                 yield bytes(held)
                 held.clear()
-    except EOFError:
-        if held:
-            yield bytes(held)
-        raise CutShortError("the gzip stream is cut short; copy or record the file again") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
+    except zlib.error as error:
         raise TraceError(f"the gzip stream is damaged ({error}); copy or record the file again") from None
     if held:
         yield bytes(held)
+    if not member.eof:
+        raise CutShortError("the gzip stream is cut short; copy or record the file again")

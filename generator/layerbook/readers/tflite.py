@@ -46,7 +46,7 @@ def read(source: Source) -> Run:
         format="tflite",
         producer="TFLite benchmark_model",
         basis="step",
-        layers=make_layers({**columns, "duration_us": times, "calls": calls}),
+        columns=make_layers({**columns, "duration_us": times, "calls": calls}),
         facts=facts_from("recorded", framework="TFLite", model=re.split(r"[/\\]", graph)[-1].removesuffix(".tflite")),
         step_us=_figure(r"Inference timings in us:.*Inference \(avg\): ", lines),
         stated_total_us=stated,

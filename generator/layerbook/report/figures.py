@@ -44,7 +44,7 @@ def headline_figures(run: Run, totals: Totals) -> list[Figure]:
     figures = [*_time_figures(run, totals)]
     if (rate := inputs_per_s(run, totals)) is not None:
         figures.append(Figure("Inputs per second", significant(rate), f"from the {totals.time_kind}"))
-    if totals.duration_us and len(run.layers) > 5:
+    if totals.duration_us and run.size > 5:
         half, most = layers_making(run, 0.5), layers_making(run, 0.8)
         figures.append(Figure("Half the time is in", counted(half, run.rows), f"four fifths in {most:,}"))
     if totals.flops:
@@ -72,7 +72,7 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
         else:
             label, remark = "Step time", "one step" if steps else "recorded"
         figures.append(Figure(label, human(totals.step_us, "us"), remark))
-    remark = counted(len(run.layers), run.rows) + (", whole capture" if run.basis == "capture" else "")
+    remark = counted(run.size, run.rows) + (", whole capture" if run.basis == "capture" else "")
     if run.stated_total_us and abs(run.stated_total_us - totals.duration_us) > 0.005 * totals.duration_us:
         remark += f"; the file states {human(run.stated_total_us, 'us')}"
     all_on_gpu = totals.gpu_us == totals.duration_us

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import json
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,12 @@ _ACTIVE = re.compile(r"""[&<>"'`*{}\[\]\\|$~^@]|(?<![^\W_])_|_(?![^\W_])|==|\+\+
 def escape(value: object) -> Markup:
     if isinstance(value, Markup):
         return value
-    return Markup(_ACTIVE.sub(lambda match: f"&#{ord(match[0][0])};{match[0][1:]}", printable(str(value))))
+    return _escaped(str(value))
+
+
+@lru_cache(maxsize=10_000)
+def _escaped(text: str) -> Markup:
+    return Markup(_ACTIVE.sub(lambda match: f"&#{ord(match[0][0])};{match[0][1:]}", printable(text)))
 
 
 def _code(text: str) -> Markup:

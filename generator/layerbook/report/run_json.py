@@ -14,7 +14,7 @@ SCHEMA = 1
 
 
 def run_json(run: Run) -> dict[str, Any]:
-    columns = {key: run.values(key) for key in run.layers.columns}
+    columns = {key: run.values(key) for key in run.columns}
     if "memory_bound" in columns:
         columns["memory_bound"] = [None if flag is None else bool(flag) for flag in columns["memory_bound"]]
     return {

@@ -17,6 +17,7 @@ from layerbook.collection.discovery import list_traces
 from layerbook.collection.loader import Entry, list_entries
 from layerbook.model.errors import Problem, SiteError, TraceError
 from layerbook.model.run import Run
+from layerbook.model.units import counted, human
 from layerbook.report.assets import asset_files
 from layerbook.report.changes import Change, Pair, pairs_to_compare
 from layerbook.report.comparison.page import comparison_page, no_comparison_page
@@ -29,6 +30,8 @@ from layerbook.report.render import Files, reload_templates
 from layerbook.report.run_page import run_page
 from layerbook.report.runs_table import Models, landing_folder
 
+NEAR_PAGES_LIMIT_BYTES = 800_000_000
+
 
 @dataclass
 class Site:
@@ -37,6 +40,26 @@ class Site:
     entries: dict[str, Entry] = field(default_factory=dict)  # of the runs, by path
     problems: list[Problem] = field(default_factory=list)
     passed_over: list[Problem] = field(default_factory=list)
+
+    @property
+    def contents(self) -> str:
+        """What was built and what was skipped, for a closing line."""
+        parts = [f"{counted(len(self.entries), 'run')} of {counted(len(self.landings), 'model')}"]
+        skipped = {problem.path for problem in self.problems} - self.entries.keys()
+        parts += [f"skipped {counted(len(skipped), 'file')} with problems"] if skipped else []
+        parts += [f"passed over {counted(len(self.passed_over), 'file')} with no run"] if self.passed_over else []
+        return "; ".join(parts) + ("; nothing was skipped" if len(parts) == 1 else "")
+
+    @property
+    def cautions(self) -> list[str]:
+        return size_cautions(sum(map(len, self.files.values())))
+
+
+def size_cautions(size_bytes: int) -> list[str]:
+    text = (
+        f"the site takes {human(size_bytes, 'bytes')}, and GitHub Pages serves 1 GB at most; drop old runs, or split it"
+    )
+    return [text] if size_bytes > NEAR_PAGES_LIMIT_BYTES else []
 
 
 class _RunReport(msgspec.Struct):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,7 +17,8 @@ SHARE = Column("share_pct", "Share", "pct", "Of the sum of all layers' time.")
 
 
 class Cell(NamedTuple):
-    column: Column
+    key: str
+    classes: str
     value: Any
     text: str
     link: str | None
@@ -65,14 +67,17 @@ class Table:
         return [column for column in self.columns if column.key not in self.hidden]
 
     @property
-    def preview_rows(self) -> list[list[Cell]]:
-        shown = self.shown
-        return [[self._cell(column, row) for column in shown] for row in range(min(self.size, self.preview))]
+    def preview_rows(self) -> list[tuple[Cell, ...]]:
+        return list(zip(*map(self._preview_cells, self.shown), strict=True))
 
-    def _cell(self, column: Column, row: int) -> Cell:
-        value = self.data[column.key][row]
-        link = self.links[column.key][row] if column.key in self.links else None
-        return Cell(column, value, human(value, column.unit), link)
+    def _preview_cells(self, column: Column) -> Iterator[Cell]:
+        key, longest = column.key, 1000 if column.key == "cause" else 160
+        classes = ("lb-number" if column.numeric else "lb-text") + f" lb-col-{key}" * key.isidentifier()
+        for value, link in zip(self.data[key][: self.preview], self.links.get(key, repeat(None)), strict=False):
+            text = human(value, column.unit)
+            yield Cell(
+                key, classes, value, text[:longest] + "…" * (len(text) > longest), None if value is None else link
+            )
 
     def payload(self) -> dict[str, Any]:
         return {
@@ -103,6 +108,14 @@ class Widgets:
     tables: dict[str, Table] = field(default_factory=dict)
     charts: dict[str, Chart] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def fragments(self) -> list[str]:
+        """Where the plain tables link to within their own page."""
+        links = (
+            link for table in self.tables.values() for links in table.links.values() for link in links[: table.preview]
+        )
+        return [link[1:] for link in links if link and link.startswith("#")]
 
     def script(self) -> bytes:
         tables = {name: table.payload() for name, table in self.tables.items()}

@@ -118,9 +118,9 @@ def _has_enough_in_common(base: Run, new: Run, pairs: Pairs) -> bool:
         times(run)[list(side)].sum() / (times(run).sum() or 1)
         for run, side in zip((base, new), zip(*pairs, strict=True), strict=True)
     ]
-    return bool(max(shares) >= _LEAST_IN_COMMON or len(pairs) >= 0.8 * len(base.layers)) and len(
+    return bool(max(shares) >= _LEAST_IN_COMMON or len(pairs) >= 0.8 * base.size) and len(
         pairs
-    ) >= _LEAST_IN_COMMON * min(len(base.layers), len(new.layers))
+    ) >= _LEAST_IN_COMMON * min(base.size, new.size)
 
 
 def _changes(base: Run, new: Run, pairs: Pairs, judged: list[statistics.Judgement]) -> list[LayerChange]:

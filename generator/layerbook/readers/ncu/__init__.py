@@ -29,7 +29,7 @@ def _is_header(text: str) -> bool:
 
 
 def recognise(source: Source) -> bool:
-    return any(map(_is_header, source.lines_with(_HINT)))
+    return source.mentions("kernel") and any(map(_is_header, source.lines_with(_HINT)))
 
 
 def read(source: Source) -> Run:
@@ -47,7 +47,7 @@ def read(source: Source) -> Run:
         format="ncu",
         producer="Nsight Compute",
         basis="capture",
-        layers=make_layers(_columns(groups, has_ranges=has_ranges)),
+        columns=make_layers(_columns(groups, has_ranges=has_ranges)),
         facts=_facts(launches),
         rows="layer" if has_ranges else "kernel",
         ordered=all(launch.count == 1 for launch in launches),

@@ -59,7 +59,7 @@ def read(source: Source) -> Run:
         format="pytorch-table",
         producer="PyTorch key_averages() table",
         basis="capture",
-        layers=make_layers(columns | ({"gpu_us": columns["duration_us"]} if on_gpu else {})),
+        columns=make_layers(columns | ({"gpu_us": columns["duration_us"]} if on_gpu else {})),
         facts=facts_from("recorded", framework="PyTorch"),
         rows="kernel" if rows is device else "operator",
         ordered=False,

@@ -35,7 +35,7 @@ def read_grid(grid: Grid) -> Run:
         format="table",
         producer="Table of layers",
         basis="capture" if header.covers_capture else "step",
-        layers=make_layers(quirks.drop_unrecorded(table.columns)),
+        columns=make_layers(quirks.drop_unrecorded(table.columns)),
         stated_total_us=table.stated_total_us,
         notes=[*header.notes, *body.notes, *table.notes],
     )

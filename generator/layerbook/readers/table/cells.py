@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -25,6 +26,8 @@ from layerbook.readers.text.numbers import (
 )
 from layerbook.readers.text.units import SCALES, plain_unit
 
+_SIMPLE = re.compile(r"(?:[0-9]++(?:\.[0-9]++)?+\0)++")
+_PROOF = re.compile(r"\A[^.]*+\Z|\.(?![0-9]{3}\0)")  # that a point, if there is any, is a decimal point
 _FLAGS = {"true": 1.0, "yes": 1.0, "1": 1.0, "wahr": 1.0, "false": 0.0, "no": 0.0, "0": 0.0, "falsch": 0.0}
 
 
@@ -96,6 +99,19 @@ class _Cells:
         return total if total is not None and 0 <= total < LARGEST else None
 
     def _numbers(self, column: Field, unit: str, rows: list[Row]) -> list[float | None]:
+        cells = [row.cells[column.position] for row in rows]
+        if (
+            _SIMPLE.fullmatch(joined := "\0".join(cells) + "\0")
+            and joined.count("\0") == len(cells)
+            and _PROOF.search(joined)
+        ):
+            # Most tables hold only such numbers, which need none of the care below.
+            numbers = list(map(float, cells))
+            scale = self._scale(column, unit, "", rows[0]) if any(numbers) else 1
+            return [number * scale for number in numbers]
+        return self._any_numbers(column, unit, rows)
+
+    def _any_numbers(self, column: Field, unit: str, rows: list[Row]) -> list[float | None]:
         quantities = []
         for row in rows:
             cell = row.cells[column.position]

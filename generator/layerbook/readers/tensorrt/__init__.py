@@ -45,7 +45,7 @@ def read(source: Source) -> Run:
         format="tensorrt",
         producer="TensorRT trtexec",
         basis="step",
-        layers=make_layers(
+        columns=make_layers(
             {"name": profile.names, "duration_us": profile.times_us, "gpu_us": profile.times_us} | joined
         ),
         facts=facts_from("recorded", framework="TensorRT", device=profile.device),

@@ -81,8 +81,9 @@ def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[Row]:
     number = start + 1
     try:
         for cells in reader:
-            if any(cell.count("\n") > 1 and cell.count(delimiter) > 2 for cell in cells) or (
-                start + reader.line_num == len(lines) > number and "".join(lines[number - 1 :]).count('"') % 2
+            if start + reader.line_num > number and (
+                any(cell.count("\n") > 1 and cell.count(delimiter) > 2 for cell in cells)
+                or (start + reader.line_num == len(lines) and "".join(lines[number - 1 :]).count('"') % 2)
             ):
                 raise TraceError("a quotation mark opens here and swallows the rows below; close or remove it", number)
             cells = [cell.strip() for cell in cells]

@@ -64,7 +64,7 @@ def figures(result: Comparison) -> list[Figure]:
     if result.common_shift is not None:
         matched = len(result.having("slower", "faster", "same"))
         found.append(Figure("Common shift", human(result.common_shift, "ratio"), "what all layers share"))
-        found.append(Figure("Matched", counted(matched, result.new.rows), f"of {len(result.new.layers):,}"))
+        found.append(Figure("Matched", counted(matched, result.new.rows), f"of {result.new.size:,}"))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 
 from layerbook.analysis.findings import find
@@ -57,6 +58,9 @@ def run_page(evidence: Evidence, overrides: Path | None) -> Files:
         facts=fact_figures(run),
         figures=headline_figures(run, totals),
         findings=findings,
+        anchors=dict.fromkeys(
+            widgets.fragments + [link[1:] for one in chain(*findings.values()) for _, link in one.links]
+        ),
         roofline_remarks=roofline.remarks(evidence) if "roofline" in widgets.charts else [],
         gpu_figures=gpu.figures(run, totals),
         notes={

@@ -20,7 +20,7 @@ _ACTIVITIES = (
 
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
-    if len(run.layers) < 3 or run.rows == "operator":
+    if run.size < 3 or run.rows == "operator":
         return
     if run.has("non_gpu_us") and run.has("gpu_us"):
         widgets.charts["gpu-time"] = per_layer(run, "GPU and non-GPU time", ["gpu_us", "non_gpu_us"])

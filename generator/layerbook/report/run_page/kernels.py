@@ -20,7 +20,7 @@ _SHARE = Column("share_pct", "Share", "pct", "Of all the time in this table.")
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     if run.operators and (run.rows != "operator" or run.has("gpu_us")):
         widgets.tables["operators"] = _operators(run)
-    if run.kernels and (run.rows != "kernel" or len(run.kernels) < 0.8 * len(run.layers)):  # else the rows say it all
+    if run.kernels and (run.rows != "kernel" or len(run.kernels) < 0.8 * run.size):  # else the rows say it all
         widgets.tables["kernels"] = _kernels(run)
         widgets.charts["time-by-kernel"] = ranked("Time by kernel, in the whole file", "kernels", "name", "duration_us")
     if run.layer_kernels:

@@ -24,7 +24,7 @@ _HIDDEN_AT_FIRST = (
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     table = Table(preview=0, interactive=True, options={"anchor": "layer", "noun": f"{run.rows}s"})
-    for key in run.layers.columns:
+    for key in run.columns:
         values = run.values(key)
         says_nothing = not any(values) or (key in ("gpu_us", "type") and values == run.values(_TWIN[key]))
         hidden = key not in ("index", "duration_us") and (says_nothing or _hidden_at_first(run, key))

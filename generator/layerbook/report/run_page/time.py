@@ -13,10 +13,10 @@ _SLOWEST = 15
 
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
-    if run.ordered and len(run.layers) > 5:
+    if run.ordered and run.size > 5:
         spread = {"spread": ["min_us", "max_us"]} if run.has("min_us") else {}
         widgets.charts["time"] = per_layer(run, "Time", ["duration_us"], **spread)
-    elif len(run.layers) > 1:
+    elif run.size > 1:
         widgets.charts["time"] = ranked(f"Time by {run.rows}", "layers", "name", "duration_us")
     widgets.tables["slowest"] = _slowest_table(run, widgets.tables["layers"])
     families = by_family(run)

@@ -58,13 +58,13 @@ def assemble(timeline: Timeline, source: Source, *, cut_short: bool) -> Run:
     notes += _sum_note(samples["duration_us"])
     layers = make_layers(columns)
     if any(note.kind == "doubt" for note in notes):  # work over a time that is not the work's would mislead
-        layers = layers.drop(columns="gflops_per_s", errors="ignore")
+        layers.pop("gflops_per_s", None)
     kernels = gpu.kernel_table(work) if work else []
     return Run(
         format=timeline.format,
         producer=timeline.producer,
         basis="step" if stepped else "capture",
-        layers=layers,
+        columns=layers,
         facts=timeline.facts,
         origins=timeline.origins,
         capture=Capture(

@@ -49,11 +49,11 @@ class Forest:
 
     def outermost_of(self, chosen: Mask) -> Ints:
         """For each span, the outermost chosen one among itself and its ancestors, or -1."""
-        owners: list[int] = []
-        for place, (parent, is_chosen) in enumerate(zip(self.parent.tolist(), chosen.tolist(), strict=True)):
-            above = owners[parent] if parent >= 0 else -1
-            owners.append(above if above >= 0 or not is_chosen else place)
-        return np.array(owners, dtype=np.int64)
+        owners, ancestors = np.where(chosen, np.arange(len(self)), -1), self.parent
+        while (ancestors >= 0).any():  # each round looks twice as far up
+            above = through(owners, ancestors)
+            owners, ancestors = np.where(above >= 0, above, owners), through(ancestors, ancestors)
+        return owners
 
 
 def through(mapping: Ints, places: Ints) -> Ints:
@@ -82,13 +82,19 @@ def _parents(tracks: list[int], starts: list[int], ends: list[int]) -> tuple[Int
     for place, (track, start, end) in enumerate(zip(tracks, starts, ends, strict=True)):
         while stack:
             top = stack[-1]
-            overhang = end - ends[top]
-            if tracks[top] == track and start < ends[top] and overhang <= min(_ROUNDING_NS, ends[top] - start):
+            limit = ends[top]
+            if (
+                start < limit
+                and tracks[top] == track
+                and (end <= limit or end - limit <= min(_ROUNDING_NS, limit - start))
+            ):
                 parents[place] = top
-                if overhang > 0:
-                    end = ends[place] = ends[top]
-                start = counted_to[place] = min(end, max(start, counted_to[top]))
-                counted_to[top] = max(counted_to[top], end)
+                if end > limit:
+                    end = ends[place] = limit
+                if (counted := counted_to[top]) > start:
+                    start = counted_to[place] = min(end, counted)
+                if end > counted:
+                    counted_to[top] = end
                 break
             stack.pop()
         totals[place] = end - start

@@ -39,11 +39,11 @@ class Scanner:
         for chunk in self._array_chunks():
             held += chunk
             if boundary := _last_boundary(held):
-                whole, held = held[: boundary.start() + 1], held[boundary.end() :]
+                whole, held = memoryview(held)[: boundary.start() + 1], held[boundary.end() :]
                 try:
-                    yield many.decode(b"[" + whole + b"]")
+                    yield many.decode(b"".join((b"[", whole, b"]")))
                 except _FAILURES:
-                    events, left = self._salvage(whole, final=False)
+                    events, left = self._salvage(bytes(whole), final=False)
                     held = left + b"," + held if left else held
                     yield events
             if self.closed:

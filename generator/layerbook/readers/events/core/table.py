@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, NamedTuple
+from itertools import compress, count
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,7 +22,12 @@ from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.source import Source
 from layerbook.readers.text.jsontext import without_lone_surrogates
 
+_Value = TypeVar("_Value")
+
 _KEPT_PHASES = frozenset("XBEiICOM")
+_KIND = attrgetter("ph", "cat", "name", "pid", "tid")
+_NO_ARGS = frozenset([list, str, type(None)])
+_ENCODE = msgspec.json.Encoder().encode
 _IDS = {
     "correlation": "correlation",
     "launch": "correlation_id",
@@ -74,7 +83,14 @@ class Events:
         return self.kinds[int(self.kind[row])]
 
     def names(self, rows: Ints) -> list[str]:
-        return [self.kinds[kind].name for kind in self.kind[rows].tolist()]
+        names: list[str] = np.array([kind.name for kind in self.kinds], dtype=object)[self.kind[rows]].tolist()
+        return names
+
+    def each(self, rows: Ints, read: Callable[[int], _Value]) -> list[_Value]:
+        """What `read` finds in the arguments of each row. Rows with the same arguments are read once."""
+        _, firsts, codes = np.unique(self.detail[rows], return_index=True, return_inverse=True)
+        values = [read(row) for row in rows[firsts].tolist()]
+        return [values[code] for code in codes.tolist()]
 
     def args(self, row: int) -> dict[str, Any]:
         code = int(self.detail[row])
@@ -126,8 +142,8 @@ def _event_type(arguments: Iterable[str], time_type: Any) -> Any:
 
 def _decode(source: Source, event_type: Any) -> Events:
     scanner = Scanner(source, event_type)
-    kinds: dict[tuple[Any, ...], int] = {}
-    details = {b"{}": 0}
+    kinds: dict[tuple[Any, ...], int] = defaultdict(count().__next__)  # each new key takes the next number
+    details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": 0})
     parts, impossible = [np.empty((7, 0), np.int64)], 0
     for batch in scanner.batches():
         columns, sound = _columns([event for event in batch if event.ph in _KEPT_PHASES], kinds, details)
@@ -160,7 +176,7 @@ def _decode(source: Source, event_type: Any) -> Events:
 
 def _columns(batch: list[Any], kinds: dict[tuple[Any, ...], int], details: dict[bytes, int]) -> tuple[Ints, Mask]:
     columns = np.full((7, len(batch)), -1, np.int64)
-    columns[0] = [kinds.setdefault((e.ph, e.cat, e.name, e.pid, e.tid), len(kinds)) for e in batch]
+    columns[0] = _coded(map(_KIND, batch), kinds)
     stamps = [event.ts for event in batch]
     start, duration = np.array(stamps, dtype=np.float64), np.array([event.dur for event in batch], dtype=np.float64)
     timed = (np.abs(start) < _LATEST_US) & (duration >= 0) & (duration < _LATEST_US)
@@ -174,28 +190,35 @@ def _columns(batch: list[Any], kinds: dict[tuple[Any, ...], int], details: dict[
         columns[1] = whole.astype(np.int64) * 1000 + np.rint((start - whole) * 1000).astype(np.int64)
     columns[2] = columns[1] + np.rint(duration * 1000).astype(np.int64)
     columns[6] = 0
-    places = [place for place, event in enumerate(batch) if isinstance(event.args, msgspec.Struct)]
-    found = [batch[place].args for place in places]
+    given = [event.args for event in batch]
+    has_args = [type(args) not in _NO_ARGS for args in given]
+    places, found = np.flatnonzero(has_args), list(compress(given, has_args))
     columns[3, places] = _ids([args.correlation if args.launch is None else args.launch for args in found])
     columns[4, places] = _ids([args.sequence for args in found])
     columns[5, places] = _ids([args.serial for args in found])
     for args in found:
         args.correlation = args.launch = args.sequence = args.serial = None
-    columns[6, places] = [details.setdefault(text, len(details)) for text in map(msgspec.json.encode, found)]
+    columns[6, places] = _coded(map(_ENCODE, found), details)
     if not timed.all():
         timed |= np.array([event.ph not in "XBE" for event in batch])
     return columns, timed
 
 
-def _ids(values: list[Any]) -> list[int]:
-    return [
-        -1 if value is None else value % 2**62 if type(value) is int else int(value) if _is_id(value) else -1
-        for value in values
-    ]
+def _coded(keys: Iterable[Any], codes: dict[Any, int]) -> Ints:
+    return np.fromiter(map(codes.__getitem__, keys), np.int64)
 
 
-def _is_id(value: Any) -> bool:
-    return isinstance(value, str) and value.isdecimal() and len(value) < 19
+def _ids(values: list[Any]) -> Ints:
+    if set(map(type, values)) <= {int, type(None)}:
+        with suppress(OverflowError):
+            return np.array([-1 if value is None else value for value in values], dtype=np.int64)
+    return np.array([_id(value) for value in values], dtype=np.int64)
+
+
+def _id(value: Any) -> int:
+    if type(value) is int:
+        return value if abs(value) < 2**63 else value % 2**62
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 19 else -1
 
 
 def _decode_detail(detail: bytes) -> dict[str, Any]:

@@ -56,9 +56,10 @@ def _work(events: Events, rows: Ints, launch: Ints, calls: Ints) -> Work:
     work = Work.of(events, rows, events.where(vocabulary.is_copy)[rows])
     known = launch >= 0
     work.call, work.launch[known] = calls, events.start[launch[known]]
-    work.device = [events.text(row, "device") or name for row, name in zip(rows.tolist(), work.device, strict=True)]
+    devices = events.each(rows, lambda row: events.text(row, "device"))
+    work.device = [given or process for given, process in zip(devices, work.device, strict=True)]
     # Kineto writes 0 where it cannot work the occupancy out.
-    occupancy = np.array([events.number(row, _OCCUPANCY) for row in rows.tolist()])
+    occupancy = np.array(events.each(rows, lambda row: events.number(row, _OCCUPANCY)))
     work.occupancy_pct = np.where((occupancy > 0) & (occupancy <= 100), occupancy, np.nan)
     if known.any():
         work.launched_earlier = ~known & (work.start < work.start[known].min())

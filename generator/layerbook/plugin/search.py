@@ -1,15 +1,23 @@
-"""Makes Material's search work on file://. Material's own `offline` plugin does so with a script from a CDN."""
+"""Fits Material's search to the reports: what it indexes, and that it works on file://."""
 
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
 
 from layerbook.report.render import TEMPLATES
 
-_SHIM = "search/offline.js"
+_SHIM = "search/offline.js"  # Material's own `offline` plugin does this job with a script from a CDN
+_UNSEARCHED = re.compile(r"<(div|dl|p|small|table)\b[^>]* data-search-exclude>.*?</\1>|<[^>]*>", re.DOTALL)
+
+
+def searched_part(html: str) -> str:
+    """The text above a report's first section. Thousands of pages share the headings below."""
+    heading, end, opening = html.partition("<h2")[0].rpartition("</h1>")
+    return f"{heading}{end}<p>{_UNSEARCHED.sub(' ', opening)}</p>"
 
 
 def _wanted(config: MkDocsConfig) -> bool:
@@ -18,12 +26,12 @@ def _wanted(config: MkDocsConfig) -> bool:
     return "material/search" in plugins and "material/offline" not in plugins and not config.use_directory_urls
 
 
-def configure(config: MkDocsConfig) -> None:
+def configure_offline(config: MkDocsConfig) -> None:
     if _wanted(config) and _SHIM not in config.extra.setdefault("polyfills", []):
         config.extra["polyfills"].append(_SHIM)
 
 
-def write(config: MkDocsConfig) -> None:
+def write_offline(config: MkDocsConfig) -> None:
     site = Path(config.site_dir)
     index, worker = site / "search/search_index.json", next(site.glob("assets/javascripts/workers/search.*.js"), None)
     if _wanted(config) and index.is_file() and worker:

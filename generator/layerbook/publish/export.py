@@ -1,0 +1,56 @@
+"""A run as a small file that can stand in its trace's place."""
+
+from __future__ import annotations
+
+import gzip
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from layerbook.collection.names import is_default_name
+from layerbook.model import stored
+from layerbook.model.errors import TraceError
+from layerbook.model.run import Run
+from layerbook.readers import export as export_reader
+from layerbook.readers.source import Source
+
+
+def export(run: Run, trace: Path, out: Path) -> int:
+    """Write the export whole or not at all, over nothing but an earlier export. Gives its size."""
+    content = stored.encode(_without_private_facts(run, trace)) + b"\n"
+    if out.suffix == ".gz":
+        content = gzip.compress(content, mtime=0)
+    draft = out.parent / f".{out.name}.{os.getpid()}.tmp"
+    try:
+        if out.is_dir():
+            raise TraceError("this is a folder; name a file such as net.layerbook.json.gz", path=str(out))
+        if os.path.lexists(out) and not _may_replace(out):
+            raise TraceError("this file exists and is no earlier export; name another", path=str(out))
+        out.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(content)
+            draft.replace(out)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise TraceError(f"it cannot be written: {error.strerror}", path=str(out)) from None
+    return len(content)
+
+
+def _without_private_facts(run: Run, trace: Path) -> Run:
+    facts = dict(run.facts)
+    facts.pop("baseline", None)  # a path, which holds only in the folder where it was declared
+    if facts["model"].source == "inferred" and is_default_name(trace.resolve()):
+        del facts["model"]  # taken from a folder or a host, whose names may be private
+    return replace(run, facts=facts)
+
+
+def _may_replace(file: Path) -> bool:
+    try:
+        return (
+            file.is_file()
+            and not file.is_symlink()
+            and (not file.stat().st_size or export_reader.recognise(Source(file)))
+        )
+    except TraceError:
+        return False

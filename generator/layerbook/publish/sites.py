@@ -1,0 +1,84 @@
+"""A site from any traces: through MkDocs under a temporary configuration, or as Markdown for another builder."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from layerbook.model.errors import SiteError
+from layerbook.model.units import counted
+from layerbook.progress import progress_bars
+from layerbook.publish.folder import replacing
+from layerbook.report.render import TEMPLATES
+from layerbook.report.site import Site, build_site
+
+
+def build(traces: Path, out: Path, *, strict: bool) -> Site:
+    _check(traces, out)
+    with replacing(out, shared=False) as draft, _mkdocs_project(traces) as config_file:
+        from mkdocs.commands.build import build as build_mkdocs
+        from mkdocs.config import load_config
+
+        config = load_config(config_file, site_dir=str(draft))
+        config.plugins.on_startup(command="build", dirty=False)
+        try:
+            build_mkdocs(config)
+        finally:
+            config.plugins.on_shutdown()
+        plugin: Any = config.plugins["layerbook"]
+        site: Site = plugin.site
+        if strict and site.problems:
+            raise SiteError(f"{counted(len(site.problems), 'problem')} under --strict; {out} is as it was")
+    return site
+
+
+def serve(traces: Path, address: str) -> None:
+    _check(traces)
+    with _mkdocs_project(traces) as config_file:
+        from mkdocs.commands.serve import serve as serve_mkdocs
+
+        try:
+            serve_mkdocs(config_file, dev_addr=address, watch_theme=False)
+        except OSError as error:
+            raise SiteError(f"cannot serve at {address}: {error.strerror}; choose another address with -a") from None
+
+
+def generate(traces: Path, out: Path) -> Site:
+    _check(traces, out)
+    with replacing(out, shared=True) as draft, progress_bars() as progress:
+        site = build_site(traces, progress=progress)
+        for name, content in site.files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(content)
+    return site
+
+
+def _check(traces: Path, out: Path | None = None) -> None:
+    if not traces.exists():
+        raise SiteError(f"{traces}: no such file or folder")
+    if out and out.resolve() == traces.resolve():
+        raise SiteError(f"{out}: this holds the traces; name another folder for the output")
+
+
+@contextmanager
+def _mkdocs_project(traces: Path) -> Iterator[str]:
+    """The configuration that `layerbook init` writes, pointed at these traces."""
+    from mkdocs.exceptions import Abort
+
+    os.environ.setdefault("NO_MKDOCS_2_WARNING", "1")  # Material's notice is for those who choose their MkDocs
+    config = yaml.safe_load((TEMPLATES / "starter/mkdocs.yml").read_text(encoding="utf-8"))
+    config["plugins"][-1]["layerbook"]["traces"] = str(traces.absolute())
+    with tempfile.TemporaryDirectory(prefix="layerbook-") as folder:
+        Path(folder, "docs").mkdir()
+        Path(folder, "mkdocs.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
+        try:
+            yield str(Path(folder, "mkdocs.yml"))
+        except Abort as error:
+            # MkDocs has logged the cause of a plugin's error, and states any other in its message.
+            raise SiteError("the site was not built" if "BuildError" in error.message else error.message) from None
