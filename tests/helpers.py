@@ -1,6 +1,10 @@
 """Small builders that many tests share."""
 
+import socket
+import time
+from contextlib import suppress
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from click.testing import CliRunner
 from mkdocs.commands.build import build
@@ -71,3 +75,23 @@ def layers_csv(everything=1, **times):
     """Six convolutions of 1,000 µs and six activations of 100 µs, but for the times given."""
     usual = [(f"{kind.lower()}{n}", kind, time) for n in range(6) for kind, time in (("Conv", 1000), ("Relu", 100))]
     return "name,type,time (us)\n" + "".join(f"{n},{kind},{times.get(n, t) * everything}\n" for n, kind, t in usual)
+
+
+def tree(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def comes_to(address, wanted):
+    """Whether the first page of a server that the test started passes a test within a minute."""
+    for _ in range(600):
+        with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://{address}/") as reply:
+            if wanted(reply.read().decode()):
+                return True
+        time.sleep(0.1)
+    return False

@@ -1,15 +1,16 @@
 import logging
 import re
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
 
+import markdown
 import pytest
 from mkdocs.exceptions import Abort
 
-from helpers import MKDOCS, TABLE, build_project, write
+from helpers import MKDOCS, SAMPLES, TABLE, build_project, comes_to, free_address, write
+from layerbook.plugin.conversion import set_blocks_aside
+from layerbook.report import site as site_module
+from layerbook.report.addresses import run_folder
 
 EXISTING = "site_name: Mine\nplugins: [search, {layerbook: %s}]\n"
 DOCS = {"docs/index.md": "# Home", "docs/guide.md": "# Guide", "traces/net.csv": TABLE}
@@ -65,31 +66,69 @@ def test_the_reports_never_replace_a_page(tmp_path, caplog):
     assert "would replace index.md" in caplog.text
 
 
-def test_serve_follows_the_traces_folder(tmp_path):
+@pytest.mark.parametrize("command", [["mkdocs", "serve", "-q"], ["layerbook", "serve", "traces"]])
+def test_serve_follows_the_traces_folder(tmp_path, command):
     write(tmp_path, {"mkdocs.yml": MKDOCS, "docs/.keep": "", "traces/first.csv": TABLE})
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-
-    def overview_comes_to(wanted):
-        for _ in range(600):
-            try:
-                with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{address}/") as reply:
-                    if wanted(reply.read().decode()):
-                        return True
-            except OSError:
-                pass
-            time.sleep(0.1)
-        return False
-
-    with subprocess.Popen([sys.executable, "-m", "mkdocs", "serve", "-q", "-a", address], cwd=tmp_path) as server:
+    address = free_address()
+    with subprocess.Popen([sys.executable, "-m", *command, "-a", address], cwd=tmp_path) as server:
         try:
-            assert overview_comes_to(lambda html: "400 µs" in html)
+            assert comes_to(address, lambda html: "400 µs" in html)
             write(tmp_path, {"traces/new/added-net.csv": TABLE})
-            assert overview_comes_to(lambda html: "added-net" in html)
+            assert comes_to(address, lambda html: "added-net" in html)
             write(tmp_path, {"traces/first.csv": TABLE + "fc,Gemm,77\n"})
-            assert overview_comes_to(lambda html: "477 µs" in html)
+            assert comes_to(address, lambda html: "477 µs" in html)
             (tmp_path / "traces/new/added-net.csv").unlink()
-            assert overview_comes_to(lambda html: "added-net" not in html)
+            assert comes_to(address, lambda html: "added-net" not in html)
         finally:
             server.terminate()
+
+
+def test_one_block_of_a_template_can_be_overridden(tmp_path):
+    files = DOCS | {"mkdocs.yml": EXISTING % "{templates: own}", "own/.keep": ""}
+    page = build_project(tmp_path, files) / "reports" / run_folder("net.csv") / "index.html"
+    assert "About this trace" in page.read_text()
+    override = (
+        '{% extends "layerbook/run.md.j2" %}{% block about %}Ask [us](../../../guide.md) of {{ model }}.{% endblock %}'
+    )
+    build_project(tmp_path, files | {"own/run.md.j2": override}, strict=True)
+    assert 'Ask <a href="../../../guide/">us</a> of net.' in page.read_text()
+    assert ("About this trace" in page.read_text(), "conv1" in page.read_text()) == (False, True)
+
+
+def test_a_broken_template_is_named(tmp_path, caplog):
+    with pytest.raises(Abort):
+        build_project(tmp_path, DOCS | {"mkdocs.yml": EXISTING % "{templates: own}", "own/run.md.j2": "\n{% if %}"})
+    assert "run.md.j2, line 2" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("request_", "advice"),
+    [
+        ("chart pie of net.csv", "it has time, "),
+        ("table layers of ../x.csv", "no run of this site"),
+        ("time", "must read"),
+    ],
+)
+def test_a_wrong_embed_says_what_is_possible(tmp_path, caplog, request_, advice):
+    build_project(tmp_path, DOCS | {"mkdocs.yml": EXISTING % "{}", "docs/guide.md": f"<!-- layerbook: {request_} -->"})
+    assert re.search(f"guide.md: .*{advice}", caplog.text)
+
+
+def test_setting_html_aside_changes_no_page():
+    def squeezed(html):
+        return re.sub(r"\s+", "", html)
+
+    for name, content in site_module.build_site(SAMPLES).files.items():
+        if name.endswith(".md"):
+            text = content.decode().split("---\n", 2)[2]
+            rest, blocks = set_blocks_aside(text)
+            html = markdown.markdown(rest, extensions=["tables"])
+            for number, block in enumerate(blocks):
+                html = html.replace(f"<!--layerbook-block-{number}-->", block)
+            assert squeezed(html) == squeezed(markdown.markdown(text, extensions=["tables"]))
+
+
+def test_a_site_near_the_limit_of_github_pages_warns(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(site_module, "NEAR_PAGES_LIMIT_BYTES", 1000)
+    build_project(tmp_path, {"traces/net.csv": TABLE})
+    assert "GitHub Pages serves 1 GB at most" in caplog.text

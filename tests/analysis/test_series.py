@@ -2,7 +2,7 @@ import pytest
 
 from helpers import make_run
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.series import histories, speed_ranks, sweeps, variants
+from layerbook.analysis.series import histories, mark_incomplete, rankable, speed_ranks, sweeps, variants
 from layerbook.analysis.summary import summarise
 
 
@@ -58,3 +58,14 @@ def test_only_comparable_runs_are_ranked():
     runs = [timed("slow", 9), timed("fast", 5), timed("big", 1, batch_size=16), timed("whole", 1, basis="capture")]
     runs += [timed("vague", 1, "GPU"), timed("vaguer", 2, "GPU")]
     assert speed_ranks(runs) == {"fast": (1, 2), "slow": (2, 2)}
+
+
+def test_a_run_that_lacks_layers_does_not_pass_for_a_fast_one():
+    def convolutions(batch, count):
+        rows = [(f"c{n}", "Conv", batch) for n in range(count)]
+        return summarise(Evidence(make_run(rows, facts={"batch_size": batch, "device": "T4"}, path=str(batch))))
+
+    runs = [convolutions(1, 20), convolutions(2, 19), convolutions(4, 5)]
+    mark_incomplete(runs)
+    assert [one.time_kind for one in runs] == ["sum of layers", "sum of layers", "sum of some layers"]
+    assert paths(sweeps(runs)[0].runs) == paths(rankable(runs)) == ["1", "2"]

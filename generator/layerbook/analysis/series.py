@@ -10,6 +10,8 @@ from layerbook.analysis.summary import Summary
 from layerbook.model.facts import CONFIGURATION, is_named_device
 
 LEVEL = 0.95  # of the best throughput
+_COMPLETE = 0.9
+_SWEEP = tuple(name for name in CONFIGURATION if name != "batch_size")
 _USUAL_BASELINES = ("", "base", "baseline", "default", "original", "before", "eager")
 
 
@@ -24,6 +26,18 @@ def grouped(runs: Iterable[Summary], names: Iterable[str], *, by_time_kind: bool
 def _age(run: Summary) -> tuple[str, list[str]]:
     """By date. A commit does not say when it was made, so paths decide, with their numbers read as numbers."""
     return str(run.fact("date") or ""), [part.zfill(24) for part in re.split(r"(\d+)", run.path)]
+
+
+def mark_incomplete(runs: Iterable[Summary]) -> None:
+    """A tool may drop the layers that fail at a large batch, and their sum would then pass for a speed-up."""
+    summed = [run for run in runs if run.rows == "layer" and run.basis == "step" and not run.totals.step_us]
+    for group in grouped(summed, (*_SWEEP, "commit", "date")):
+        fullest = max(group, key=lambda run: run.heavy_count)
+        for run in group:
+            if run.heavy_count < _COMPLETE * fullest.heavy_count and run.fact("batch_size") != fullest.fact(
+                "batch_size"
+            ):
+                run.incomplete = run.distorted = True
 
 
 def latest(runs: Iterable[Summary]) -> list[Summary]:
@@ -55,7 +69,7 @@ class Sweep:
 
 def sweeps(runs: Iterable[Summary]) -> list[Sweep]:
     timed = [run for run in latest(runs) if run.inputs_per_s and not run.distorted]
-    groups = grouped(timed, (name for name in CONFIGURATION if name != "batch_size"), by_time_kind=True)
+    groups = grouped(timed, _SWEEP, by_time_kind=True)
     return [Sweep(sorted(group, key=lambda run: int(run.fact("batch_size") or 0))) for group in groups if group[1:]]
 
 

@@ -14,6 +14,8 @@ from layerbook.analysis.totals import Totals, inputs_per_s
 from layerbook.model.facts import Facts, Value
 from layerbook.model.run import Basis, RowKind
 
+_HEAVY = ("convolution", "matmul", "attention")
+
 
 class Summary(Struct):
     path: str
@@ -28,7 +30,9 @@ class Summary(Struct):
     roof: Roof | None
     suspect_dram: bool
     training: bool
-    distorted: bool  # its times would mislead, so it takes no part in rankings
+    heavy_count: int  # of convolutions, matrix products and attention layers, by name: one may have several rows
+    distorted: bool  # its times would mislead, so it takes no part in sweeps and rankings
+    incomplete: bool = False  # it lacks layers that the model has at other batch sizes
 
     def fact(self, name: str) -> Value | None:
         return self.facts[name].value if name in self.facts else None
@@ -42,6 +46,8 @@ class Summary(Struct):
         """Only times of one kind can be compared."""
         if self.basis == "capture":
             return "whole capture"
+        if self.incomplete:
+            return "sum of some layers"
         return f"training {self.totals.time_kind}" if self.training else self.totals.time_kind
 
 
@@ -61,6 +67,9 @@ def summarise(evidence: Evidence) -> Summary:
         roof=evidence.roof if isinstance(evidence.roof, Roof) else None,
         suspect_dram=bool(undercounted_layers(evidence)),
         training="backward" in run.values("phase"),
+        heavy_count=len(
+            {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in _HEAVY}
+        ),
         distorted=any(note.kind == "doubt" for note in run.notes),
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from layerbook.model.columns import COLUMNS
-from layerbook.model.layers import ratio_parts
+from layerbook.model.layers import LARGEST, ratio_parts
 from layerbook.model.run import Floats, Ints, Run
 
 
@@ -74,7 +74,7 @@ def times(run: Run) -> Floats:
 
 
 def shares_pct(values: Floats, whole: float) -> Floats:
-    return values * (100 / whole) if whole else np.full(len(values), np.nan)
+    return values * (100 / whole) if whole > 1 / LARGEST else np.full(len(values), np.nan)
 
 
 def combine(run: Run, key: str, codes: Ints, size: int) -> Floats:

@@ -13,10 +13,10 @@ import msgspec
 
 from layerbook.collection import cache
 from layerbook.collection.discovery import list_traces
-from layerbook.collection.loader import Entry, list_entries, load_entry, with_facts
+from layerbook.collection.loader import Entry, blamed_on, list_entries, load_entry, with_facts
 from layerbook.collection.parallel import JOBS_VARIABLE, in_parallel
 from layerbook.model import stored
-from layerbook.model.errors import CompanionError, NotATraceError, Problem, SiteError, TraceError
+from layerbook.model.errors import CompanionError, NotATraceError, Problem, TraceError
 from layerbook.model.limits import LIMITS
 from layerbook.model.run import Run
 
@@ -88,17 +88,11 @@ def load_cached(entry: Entry) -> Run:
 
 def _run(job: tuple[Task, str]) -> bytes | TraceError:
     task, key = job
-    path = task.entries[-1].path
     try:
-        return _kept(partial(_task_key, task), lambda: task.make(*map(load_cached, task.entries)), key)
+        with blamed_on(task.entries[-1].path):
+            return _kept(partial(_task_key, task), lambda: task.make(*map(load_cached, task.entries)), key)
     except TraceError as error:
-        return type(error)(error.cause, error.line, error.path or path)
-    except SiteError:
-        raise
-    except MemoryError:
-        return TraceError("there is not enough memory to read it; try a shorter recording", path=path)
-    except Exception as error:  # even a fault of ours costs only this file
-        return TraceError(f"Layerbook failed on it ({type(error).__name__}); please report this", path=path)
+        return type(error)(error.cause, error.line, error.path)  # without the traceback, which holds the trace
 
 
 def _kept(key_now: Callable[[], str], make: Callable[[], bytes], key: str = "") -> bytes:

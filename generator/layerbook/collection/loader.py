@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from layerbook.collection.inference import infer_facts
 from layerbook.collection.meta import Declarations
 from layerbook.collection.names import model_name
 from layerbook.collection.per_step import per_step
-from layerbook.model.errors import Problem, TraceError
+from layerbook.model.errors import Problem, SiteError, TraceError
 from layerbook.model.facts import Fact, Facts
 from layerbook.model.run import Run
 from layerbook.readers.companions import find_companions
@@ -39,12 +41,25 @@ class Entry:
 
     def read(self) -> Run:
         """The run as the file itself gives it."""
-        try:
+        with blamed_on(self.path):
             return readers.read(self.source())
-        except TraceError as error:
-            raise type(error)(error.cause, error.line, self.path) from None
-        except OSError as error:
-            raise TraceError(f"it cannot be opened: {error.strerror}", path=self.path) from None
+
+
+@contextmanager
+def blamed_on(path: str) -> Iterator[None]:
+    """Whatever goes wrong meanwhile becomes a `TraceError` that names this file, and so costs only the file."""
+    try:
+        yield
+    except TraceError as error:
+        raise type(error)(error.cause, error.line, error.path or path) from error.__cause__
+    except SiteError:
+        raise
+    except OSError as error:
+        raise TraceError(f"it cannot be opened: {error.strerror}", path=path) from None
+    except MemoryError:
+        raise TraceError("there is not enough memory to read it; try a shorter recording", path=path) from None
+    except Exception as error:
+        raise TraceError(f"a fault in Layerbook ({type(error).__name__}); please report it", path=path) from error
 
 
 def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
@@ -91,4 +106,4 @@ def load_file(file: Path) -> Run:
     try:
         return load_entry(entries[0])
     except TraceError as error:
-        raise type(error)(error.cause, error.line, given) from None
+        raise type(error)(error.cause, error.line, given) from error.__cause__

@@ -36,7 +36,10 @@ UNPACKED_MB = Limit("LAYERBOOK_MAX_UNPACKED_MB", 8_000, "MB in an event trace, u
 TABLE_MB = Limit("LAYERBOOK_MAX_TABLE_MB", 256, "MB in a table, log or export, unpacked")
 LINE_MB = Limit("LAYERBOOK_MAX_LINE_MB", 16, "MB in one line of a table, or in one event")
 ROWS = Limit("LAYERBOOK_MAX_ROWS", 2_000_000, "lines in a table, or layers in a run")
+EVENTS = Limit("LAYERBOOK_MAX_EVENTS", 30_000_000, "events in a trace")
+PACKING = Limit("LAYERBOOK_MAX_PACKING", 250, "times its packed size in a gzip stream, past its first 32 MB")
+CELLS = Limit("LAYERBOOK_MAX_CELLS", 10_000, "cells in one row of a table")
 NESTING = Limit("LAYERBOOK_MAX_NESTING", 100, "levels of nesting in JSON or YAML")
 YAML_ALIASES = Limit("LAYERBOOK_MAX_YAML_ALIASES", 50, "aliases in a .meta.yml")
 
-LIMITS = (UNPACKED_MB, TABLE_MB, LINE_MB, ROWS, NESTING, YAML_ALIASES)
+LIMITS = (UNPACKED_MB, TABLE_MB, PACKING, LINE_MB, ROWS, CELLS, EVENTS, NESTING, YAML_ALIASES)

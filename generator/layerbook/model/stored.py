@@ -6,8 +6,6 @@ for any other change, raise `VERSION` and migrate the older documents in `decode
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -15,11 +13,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from layerbook.model.columns import ALWAYS, COLUMNS
+from layerbook.model.checks import first_fault
+from layerbook.model.columns import COLUMNS
 from layerbook.model.errors import TraceError
-from layerbook.model.facts import FACTS, Facts
-from layerbook.model.families import FAMILIES
-from layerbook.model.layers import LARGEST
+from layerbook.model.facts import Facts
 from layerbook.model.limits import ROWS
 from layerbook.model.run import Basis, Capture, ColumnOrigin, Kernel, LayerKernel, Note, Operator, RowKind, Run, Step
 
@@ -91,7 +88,7 @@ def decode(content: bytes | str) -> Run:
                 for layer, name, launches, time in stored.layer_kernels
             ],
         )
-        fault = next(_faults(stored, run), None)
+        fault = first_fault(run)
     except (msgspec.DecodeError, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         fault = str(error)
     if fault:
@@ -106,30 +103,3 @@ def _column(key: str, values: list[Any]) -> NDArray[Any]:
     if kinds - ({int} if key == "index" else {int, float, type(None)} if numeric else {str, type(None)}):
         raise ValueError(f"`{key}` holds a value of the wrong type")
     return np.array(values, dtype=np.int64 if key == "index" else np.float64 if numeric else object)
-
-
-def _faults(stored: _Stored, run: Run) -> Iterator[str]:
-    if not set(ALWAYS) <= stored.layers.keys() or len(set(map(len, stored.layers.values()))) > 1:
-        yield "its columns are missing or differ in length"
-    if not run.has("duration_us") or None in stored.layers["name"]:
-        yield "its layers lack names or times"
-    if not set(stored.layers["family"]) <= set(FAMILIES) or not run.origins.keys() <= COLUMNS.keys():
-        yield "it names an unknown family or column"
-    if not {part.layer for part in run.layer_kernels} <= set(stored.layers["index"]):
-        yield "a kernel belongs to no layer"
-    if any(matrix.ndim != 2 or len(matrix) != run.size or not matrix.size for matrix in run.samples.values()):
-        yield "its samples do not match its layers"
-    for name, fact in run.facts.items():
-        if isinstance(FACTS[name].parse(str(fact.value)), str) != isinstance(fact.value, str):
-            yield f"the fact `{name}` has the wrong type"
-    records = (run.capture, *run.steps, *run.operators, *run.kernels, *run.layer_kernels)
-    loose = [value for record in records for value in msgspec.structs.astuple(record) if isinstance(value, int | float)]
-    loose += [value or 0 for value in (run.step_us, run.peak_memory_bytes, run.stated_total_us)]
-    numeric = [run.numbers(key) for key in run.columns if key in COLUMNS and COLUMNS[key].numeric]
-    times = [np.array(loose, dtype=np.float64), run.numbers("duration_us"), *run.samples.values()]
-    if any((values < 0).any() for values in times):
-        yield "it holds a negative time or count"
-    # Ratios of two columns can be as large, or as small, as the square of either.
-    sizes = np.abs(np.concatenate([values.ravel() for values in numeric + times]))
-    if (sizes > math.pow(LARGEST, 2)).any() or ((sizes > 0) & (sizes < math.pow(LARGEST, -2))).any():
-        yield "a number is out of range"

@@ -31,7 +31,9 @@ def _is_header(line: str) -> bool:
 
 
 def recognise(source: Source) -> bool:
-    return source.mentions("time", "corr") and any(map(_is_header, source.lines_with(_HINT)))
+    return source.mentions("totaltime", "total time", "total_time", "proj", "corr") and any(
+        map(_is_header, source.lines_with(_HINT))
+    )
 
 
 def read(source: Source) -> Run:

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from layerbook.model.errors import TraceError
-from layerbook.model.limits import LINE_MB, ROWS, TABLE_MB, Limit
+from layerbook.model.limits import LINE_MB, PACKING, ROWS, TABLE_MB, Limit
 
 CHUNK_BYTES = 1 << 19  # small enough for a chunk's events to stay in the processor's cache
 _HEAD_BYTES = 1 << 16
 _SEARCHED_BYTES = 1 << 24
+_ANY_PACKING_BYTES = 32_000_000
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -141,6 +142,7 @@ class Source:
 def _gunzip(file: BinaryIO, size: int) -> Iterator[bytes]:
     """The gzip module would lose a partial chunk at a break in the stream, and takes three times as long."""
     held, packed, member = bytearray(), b"", zlib.decompressobj(31)
+    unpacked = 0
     try:
         while True:
             packed = packed or file.read(_HEAD_BYTES)
@@ -156,6 +158,8 @@ def _gunzip(file: BinaryIO, size: int) -> Iterator[bytes]:
             held += piece
             packed = member.unused_data if member.eof else member.unconsumed_tail
             if len(held) == size:
+                if (unpacked := unpacked + size) > _ANY_PACKING_BYTES:
+                    PACKING.check(unpacked / file.tell())
                 yield bytes(held)
                 held.clear()
     except zlib.error as error:

@@ -40,6 +40,7 @@ def model_page(model: str, runs: list[Summary], changes: list[Change], overrides
         overrides,
         model=model,
         run_count=len(runs),
+        incomplete=sum(run.incomplete for run in runs),
         level_pct=100 * LEVEL,
         unnamed_device=any(not is_named_device(sweep.best.fact("device")) for sweep in found),
         histories=[(label, all(run.fact("date") for run in one)) for label, one in zip(labels, series, strict=True)],

@@ -17,11 +17,12 @@ from layerbook.report import addresses
 from layerbook.report.changes import Change, recent_changes
 from layerbook.report.render import Files, render_page
 from layerbook.report.run_page.roofline import roof_options
-from layerbook.report.runs_table import TIME_KIND, Models, mix_chart, runs_table
+from layerbook.report.runs_table import TIME_KIND, Models, landing_folder, mix_chart, runs_table
 from layerbook.report.widgets import Chart, Table, Widgets
 
 _DEVICES_SHOWN = 8
 _MOST_DEVICES = 50
+_MOST_LISTED = 60
 
 
 def overview_page(
@@ -40,7 +41,12 @@ def overview_page(
         if files:
             widgets.tables[name] = _files_table(files)
     counts = {"model_count": len(models), "run_count": len(runs), "unplotted": len(runs) - plotted}
-    return render_page("overview.md.j2", "", widgets, overrides, devices_left_out=devices_left_out, **counts)
+    # The first page of the table may hold a single model's runs.
+    crowded = len(runs) > widgets.tables["runs"].preview and len(models) <= _MOST_LISTED if runs else False
+    listed = {model: addresses.link("", landing_folder(model, group)) for model, group in models.items() if crowded}
+    return render_page(
+        "overview.md.j2", "", widgets, overrides, listed=listed, devices_left_out=devices_left_out, **counts
+    )
 
 
 def _add_roofline(runs: list[Summary], widgets: Widgets) -> int:

@@ -32,7 +32,7 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     # Sorting by time keeps devices, batches and kinds of time apart, so that no order reads as a ranking across them.
     alike = ["device", "batch_size", "time_kind"]
     within = {"time_us": alike, "inputs_per_s": alike, "place": [*alike, "time_us"]}
-    options = {"noun": "runs", "filters": _FACTS[:3], "sort_within": within}
+    options = {"noun": "runs", "filters": ["model"] * (len(runs) > 25) + list(_FACTS[:3]), "sort_within": within}
     table = Table(preview=25, interactive=len(runs) > 1, options=options)
     if with_models:
         landings = {model: addresses.link(folder, landing_folder(model, group)) for model, group in models.items()}
@@ -48,7 +48,7 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
         )
         table.add(column, [run.fact(name) for run in runs], hidden=name not in _FACTS[:3])
     table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
-    table.add(RATE, [run.inputs_per_s for run in runs], hidden=with_models)
+    table.add(RATE, [None if run.incomplete else run.inputs_per_s for run in runs], hidden=with_models)
     ranks = speed_ranks(runs) if with_models else {}
     table.add(_PLACE, ["{} of {}".format(*ranks[run.path]) if run.path in ranks else None for run in runs])
     table.add(Column("layer_count", "Layers", "count"), [run.layer_count for run in runs], hidden=True)

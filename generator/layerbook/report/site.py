@@ -10,6 +10,7 @@ import msgspec
 
 from layerbook.analysis.compare import Verdict, compare
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.series import mark_incomplete
 from layerbook.analysis.summary import Summary, summarise
 from layerbook.collection import cache
 from layerbook.collection.batch import Outcomes, Progress, Task, no_progress, run_tasks
@@ -84,6 +85,7 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     if listing.single and not read.results:
         raise SiteError(str([*read.problems, *read.passed_over, f"{traces}: it holds no run"][0]))
     runs = [report.summary for report in read.results]
+    mark_incomplete(runs)
     paths = {run.path for run in runs}
     site = Site(asset_files(), {}, {e.path: e for e in entries if e.path in paths}, read.problems, read.passed_over)
     site.problems += [Problem(run.path, warning) for run in runs for warning in run.warnings]

@@ -23,7 +23,10 @@ _MATCH, _SAME_SHAPE, _SAME_NAME = 16, 3, 1
 
 def align(base: Run, new: Run) -> Pairs:
     """Pairs of positions, in the order of the new run."""
-    names = [run.values("full_name" if run.has("full_name") else "name") for run in (base, new)]
+    names = [
+        [full or name for full, name in zip(*map(run.values, ("full_name", "name")), strict=True)]
+        for run in (base, new)
+    ]
     types = [run.values("type") for run in (base, new)]
     renamed = _renamed_tokens(*names)
 

@@ -84,6 +84,8 @@ def _marks(events: Events, calls: Calls) -> list[Mark]:
             seen.clear()
         seen.add(events.of(row).process)
     spans = events.spans(lambda kind: kind.category == "Op")
+    if not len(spans):
+        return []
     begins = np.array([events.start[spans[0]], *starts[1:]])
     ends = begins.copy()
     np.maximum.at(ends, np.searchsorted(begins, events.start[spans], "right") - 1, events.end[spans])

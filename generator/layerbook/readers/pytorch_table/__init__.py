@@ -21,7 +21,7 @@ _ROUNDING = 0.001  # of the footer, which can have as few as four digits
 
 
 def recognise(source: Source) -> bool:
-    return bool(source.lines_with(HEADER))
+    return source.mentions("self cpu") and bool(source.lines_with(HEADER))
 
 
 def read(source: Source) -> Run:

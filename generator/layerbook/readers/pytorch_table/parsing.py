@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from layerbook.model.errors import TraceError
 from layerbook.readers.text.units import FLOPS, TIME
 
-HEADER = re.compile(r"Name\s.*Self CPU (?:total )?%")
+HEADER = re.compile(r"(?m)^(?>.*?Name\s).*Self CPU (?:total )?%")
 
 _DEVICE = r"(?!CPU)[A-Z]{3,12}"
 _TITLES = {

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from layerbook.model.columns import COLUMNS
 from layerbook.model.errors import TraceError
+from layerbook.model.limits import CELLS
 from layerbook.model.run import Note
 from layerbook.model.units import listed
 from layerbook.readers.text.units import BYTES, FLOPS, PERCENT, SCALES, TIME, plain_unit
@@ -75,7 +76,7 @@ class Header:
     notes: list[Note] = field(default_factory=list)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=CELLS.default)
 def _meanings(title: str) -> tuple[dict[str, int], str]:
     """The columns that a title may stand for, each with its rank among that column's spellings; and its unit."""
     spaced = plain_unit(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", title[:200]).replace("\u039c", "u"))

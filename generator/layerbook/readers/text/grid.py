@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from layerbook.model.errors import TraceError
+from layerbook.model.limits import CELLS
 
 SPACES = "  "  # cells that are lined up with runs of spaces
 DELIMITERS = ("\t", "|", ";", ",", SPACES)
@@ -58,6 +59,9 @@ def find_grid(lines: list[str], hint: re.Pattern[str], is_header: Callable[[list
         if accepted := [(cells, delimiter) for cells, delimiter in splits if is_header(cells)]:
             header, delimiter = max(accepted, key=lambda split: len(split[0]))
             start = number + 1 + line.count("\n")
+            if delimiter != SPACES:
+                counts = [one.count(delimiter) for one in lines[number:]]
+                CELLS.check(max(counts), number + 1 + counts.index(max(counts)))
             return Grid(header, list(_rows(lines, start, delimiter)), delimiter, number + 1)
     return None
 

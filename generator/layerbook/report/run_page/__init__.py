@@ -66,6 +66,7 @@ def run_page(evidence: Evidence, overrides: Path | None) -> Files:
         notes={
             kind: [note.text for note in run.notes if note.kind == kind] for kind in ("warning", "reading", "limit")
         },
+        columns_left_out=max(0, len(run.columns) - layers.MOST_COLUMNS),
         missing=[what for what, keys in _EXPECTED.items() if not any(map(run.has, keys))],
         origins={COLUMNS[key].label: origin for key, origin in run.origins.items() if run.has(key)},
     )

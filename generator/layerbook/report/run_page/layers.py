@@ -10,6 +10,7 @@ from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.run import Run
 from layerbook.report.widgets import SHARE, Chart, Table, Widgets
 
+MOST_COLUMNS = 150  # a browser takes minutes over thousands
 _HIDDEN_AT_FIRST = (
     "min_us",
     "max_us",
@@ -24,7 +25,7 @@ _HIDDEN_AT_FIRST = (
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     table = Table(preview=0, interactive=True, options={"anchor": "layer", "noun": f"{run.rows}s"})
-    for key in run.columns:
+    for key in list(run.columns)[:MOST_COLUMNS]:
         values = run.values(key)
         says_nothing = not any(values) or (key in ("gpu_us", "type") and values == run.values(_TWIN[key]))
         hidden = key not in ("index", "duration_us") and (says_nothing or _hidden_at_first(run, key))

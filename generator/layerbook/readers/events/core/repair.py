@@ -13,28 +13,36 @@ from layerbook.readers.text.jsontext import nesting_depth, without_lone_surrogat
 _DECODER = json.JSONDecoder(strict=False, parse_float=Decimal)  # floats would lose the nanoseconds of large times
 # A string value runs to the quote that is followed by the next key, or by the end of its object.
 _VALUE = re.compile(
-    r'("[\w .%/()-]{1,60}"\s*:\s*")(.{0,20000}?)("\s*(?=,\s*"[\w .%/()-]{1,60}"\s*:|\}\s*(?:[,}\]]|$)))', re.S
+    r'("[\w .%/()-]{1,60}"\s*:\s*")(?:(.{0,20000}?)("\s*(?=,\s*"[\w .%/()-]{1,60}"\s*:|\}\s*(?:[,}\]]|$)))'
+    r"|.{0,20000})",  # a value with no end is passed over whole, not tried again from each quote within it
+    re.S,
 )
 _VALID = re.compile(r'(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
 _LONGEST_MENDED = 200_000
 
 
-def leading_object(text: str) -> tuple[dict[str, Any], str] | None:
-    """The object at the start of the text, and what follows it."""
+def checked_text(piece: bytes) -> str:
+    text = piece.decode(errors="replace")
     if text.count("[") + text.count("{") > NESTING.value:
         NESTING.check(nesting_depth(text))
-    text = without_lone_surrogates(text)
+    return without_lone_surrogates(text)
+
+
+def object_at(text: str, position: int) -> tuple[dict[str, Any], int] | None:
+    """The object that starts there, and where it ends."""
     try:
-        found, end = _DECODER.raw_decode(text)
+        found, end = _DECODER.raw_decode(text, position)
     except (ValueError, ArithmeticError, RecursionError):
         return None
-    return (found, text[end:]) if isinstance(found, dict) else None
+    return (found, end) if isinstance(found, dict) else None
 
 
 def mend(text: str) -> str:
     """Escape strings that were written raw; replace a bare N/A; drop a comma before a closing bracket."""
 
     def escaped(match: re.Match[str]) -> str:
+        if match[2] is None:
+            return match[0]
         value = match[2] if _VALID.fullmatch(match[2]) else json.dumps(match[2], ensure_ascii=False)[1:-1]
         return match[1] + value + match[3]
 

@@ -5,18 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import LINE_MB, UNPACKED_MB
-from layerbook.readers.events.core.repair import leading_object, mend
+from layerbook.readers.events.core.repair import checked_text, mend, object_at
 from layerbook.readers.source import CutShortError, Source
 
 _ARRAY = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 # Where one event probably ends and the next begins. It may also lie within a string or a nested list.
 _BOUNDARY = re.compile(rb'\}\s*+,\s*+(?=\{\s*+"(?:ph|cat|name|pid|tid|ts|dur|args|id|s|bp|tts)"\s*:)')
+_ANY_BOUNDARY = re.compile(rb"\}\s*+,\s*+(?=\{)")  # for events that open with another key
+_CONTENT = re.compile(r"[^ \t\r\n,]")
+_LONG_EVENT = 1 << 16
+_MOST_MENDED = 20  # in a stretch without boundaries
 _FAILURES = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _KEPT_OUTSIDE = 1 << 20
@@ -77,7 +82,8 @@ class Scanner:
 
     def _salvage(self, data: bytes, *, final: bool) -> tuple[list[Any], bytes]:
         """The events of a stretch, and its unfinished end."""
-        pieces = [piece + b"}" for piece in _BOUNDARY.split(data)]
+        parts = (_ANY_BOUNDARY.split(part) if len(part) > _LONG_EVENT else [part] for part in _BOUNDARY.split(data))
+        pieces = [piece + b"}" for piece in chain.from_iterable(parts)]
         pieces[-1] = pieces[-1][:-1]
         events: list[Any] = []
         held: list[bytes] = []
@@ -104,20 +110,21 @@ class Scanner:
             events.append(self._one.decode(piece))
             return
         except _FAILURES:
-            text = piece.decode(errors="replace")
-        while text := text.lstrip(" \t\r\n,"):
-            if text.startswith("]"):
-                self.closed, self.outside = True, self.outside + text.encode()
+            text, position, mended = checked_text(piece), 0, 0
+        while start := _CONTENT.search(text, position):
+            if start[0] == "]":
+                self.closed, self.outside = True, self.outside + text[start.start() :].encode()
                 return
-            found = leading_object(text)
-            if not found and (found := leading_object(mend(text))):
-                self.repaired += 1
+            if not (found := object_at(text, start.start())):
+                text, mended = text[start.start() :], mended + 1
+                if mended < _MOST_MENDED and (found := object_at(better := mend(text), 0)):
+                    text, self.repaired = better, self.repaired + 1
             if not found:
                 self.closed = last and bool(re.search(r"\}\s*\]\s*(?:\}\s*$|$|,\s*\"\w+\"\s*:)", text))
                 self.cut_short |= last and not self.closed
                 self.skipped += max(1, len(re.findall(r'"ph"\s*:', text)))
                 return
-            event, text = found
+            event, position = found
             try:
                 events.append(self._one.decode(_ENCODER.encode(event)))
             except _FAILURES:
@@ -125,7 +132,7 @@ class Scanner:
 
 
 def _last_boundary(data: bytes) -> re.Match[bytes] | None:
-    for window in (1 << 13, len(data)):
-        if found := list(_BOUNDARY.finditer(data, max(0, len(data) - window))):
+    for boundary, window in ((_BOUNDARY, 1 << 13), (_BOUNDARY, 1 << 20), (_ANY_BOUNDARY, 1 << 13)):
+        if found := list(boundary.finditer(data, max(0, len(data) - window))):
             return found[-1]
     return None

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
+from layerbook.model.limits import EVENTS
 from layerbook.model.run import Ints, Mask, Note
 from layerbook.model.units import counted
 from layerbook.readers.events.core.scanner import Scanner
@@ -144,8 +145,9 @@ def _decode(source: Source, event_type: Any) -> Events:
     scanner = Scanner(source, event_type)
     kinds: dict[tuple[Any, ...], int] = defaultdict(count().__next__)  # each new key takes the next number
     details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": 0})
-    parts, impossible = [np.empty((7, 0), np.int64)], 0
+    parts, impossible, seen = [np.empty((7, 0), np.int64)], 0, 0
     for batch in scanner.batches():
+        EVENTS.check(seen := seen + len(batch))
         columns, sound = _columns([event for event in batch if event.ph in _KEPT_PHASES], kinds, details)
         parts.append(columns[:, sound])
         impossible += int((~sound).sum())

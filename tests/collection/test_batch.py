@@ -1,0 +1,124 @@
+import errno
+import os
+import signal
+import tempfile
+
+import pytest
+
+from helpers import DATA, TABLE, layers_csv, tree, write
+from layerbook import readers
+from layerbook.collection import cache, parallel
+from layerbook.report.addresses import run_folder
+from layerbook.report.site import build_site
+
+GRAPH = '{"Layers": [{"Name": "c", "LayerType": "%s"}]}'
+TRACES = {
+    "a.csv": layers_csv(),
+    "b.csv": layers_csv(conv3=3000),
+    "b.csv.meta.yml": "baseline: a.csv",
+    "large.json.gz": (DATA / "minilm_b1.json.gz").read_bytes(),
+    "engine.profile.json": '[{"count": 10}, {"name": "c", "timeMs": 2, "averageMs": 0.2, "percentage": 100}]',
+    "engine.graph.json": GRAPH % "Convolution",
+    "bad.csv": "",
+}
+
+
+@pytest.fixture
+def traces(tmp_path, monkeypatch):
+    """With an empty cache, but for the scripts, which are slow to make."""
+    build_site(write(tmp_path / "none", {".keep": ""}))
+    assets = {
+        name: content
+        for name, content in tree(cache.cache_folder()).items()
+        if b"document.currentScript" in content[:200] or len(content) > 700_000
+    }
+    monkeypatch.setenv("LAYERBOOK_CACHE_DIR", str(tmp_path / "cache"))
+    write(cache.cache_folder(), assets)
+    return write(tmp_path / "traces", TRACES)
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    names, read = [], readers.read
+    monkeypatch.setattr(readers, "read", lambda source: names.append(source.path.name) or read(source))
+    return names
+
+
+def test_a_rebuild_reads_no_run_again_and_gives_the_same_files(traces, reads):
+    fresh = build_site(traces)
+    reads.clear()
+    assert build_site(traces) == fresh
+    assert reads == ["bad.csv", "engine.graph.json"]
+
+
+def test_new_facts_do_not_read_a_large_trace_again(traces, reads):
+    build_site(traces)
+    site = build_site(write(traces, {"large.json.gz.meta.yml": "device: Abacus"}))
+    assert b"Abacus" in site.files[f"{run_folder('large.json.gz')}/index.md"]
+    assert reads.count("large.json.gz") == 1
+
+
+def test_the_cache_follows_content_and_companions_not_times(traces):
+    build_site(traces)
+    before = (traces / "a.csv").stat()
+    write(traces, {"a.csv": layers_csv(conv0=7777), "engine.graph.json": GRAPH % "Pooling"})
+    os.utime(traces / "a.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
+    files = build_site(traces).files
+    assert b"7.78 ms" in files[f"{run_folder('a.csv')}/index.md"]
+    assert b"Pooling" in files[f"{run_folder('engine.profile.json')}/data.js"]
+    assert b"7777" in next(content for name, content in files.items() if name.endswith("-baseline/data.js"))
+
+
+def test_a_damaged_or_swapped_entry_is_made_again(traces):
+    fresh = build_site(traces)
+    entries = [path for path in sorted(cache.cache_folder().iterdir()) if path.stat().st_size < 500_000]
+    contents = [path.read_bytes() for path in entries]
+    for damage in (
+        contents[1:] + contents[:1],
+        [c[:-9] for c in contents],
+        [c.replace(b"ms", b"ks") for c in contents],
+    ):
+        for path, content in zip(entries, damage, strict=True):
+            path.write_bytes(content)
+        assert build_site(traces) == fresh
+
+
+def test_other_code_reads_again(traces, reads, monkeypatch):
+    build_site(traces)
+    monkeypatch.setattr(cache, "code_version", lambda: "another")
+    build_site(traces)
+    assert reads.count("large.json.gz") == 2
+
+
+def test_a_full_disk_costs_only_the_cache(traces, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(tempfile, "mkstemp", full)
+    assert len(build_site(traces).entries) == 4
+
+
+def test_workers_give_what_one_process_gives(traces, monkeypatch):
+    before = set(cache.cache_folder().iterdir())
+    alone = build_site(traces)
+    for path in set(cache.cache_folder().iterdir()) - before:
+        path.unlink()
+    monkeypatch.setenv("LAYERBOOK_JOBS", "2")
+    monkeypatch.setattr(parallel, "_WORTH_A_WORKER", 100_000)
+    assert build_site(traces) == alone
+
+
+def test_a_worker_that_dies_costs_only_its_item(monkeypatch):
+    def work(number):
+        return os.kill(os.getpid(), signal.SIGKILL) if number == 3 else number * 10
+
+    monkeypatch.setenv("LAYERBOOK_JOBS", "2")
+    assert dict(parallel.in_parallel(work, range(1, 6), [10**7] * 5)) == {0: 10, 1: 20, 2: None, 3: 40, 4: 50}
+
+
+def test_a_fault_in_a_reader_costs_only_its_file(tmp_path, monkeypatch):
+    read = readers.read
+    monkeypatch.setattr(readers, "read", lambda source: 1 / 0 if source.path.name == "odd.csv" else read(source))
+    site = build_site(write(tmp_path, {"odd.csv": TABLE + "odd,Add,1", "fine.csv": TABLE}))
+    assert list(site.entries) == ["fine.csv"]
+    assert list(map(str, site.problems)) == ["odd.csv: a fault in Layerbook (ZeroDivisionError); please report it"]
