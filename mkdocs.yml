@@ -28,8 +28,19 @@ plugins:
 
 markdown_extensions:
   - pymdownx.highlight
+  - pymdownx.snippets: { base_path: !relative $config_dir, check_paths: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
 nav:
   - index.md
+  - Manual:
+      - manual/get-started.md
+      - manual/record.md
+      - manual/describe.md
+      - manual/read.md
+      - manual/compare.md
+      - manual/publish.md
+      - manual/reference.md
+      - manual/performance.md
+      - manual/architecture.md

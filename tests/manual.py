@@ -1,0 +1,49 @@
+"""The parts of the manual that derive from the code. Run this file to rewrite them."""
+
+import html
+import re
+from pathlib import Path
+
+import click
+
+from layerbook.cli import main
+from layerbook.report.reference import reference_page
+from layerbook.report.render import TEMPLATES
+
+MANUAL = Path(__file__).parents[1] / "docs/manual"
+REFERENCE = MANUAL / "reference.md"
+
+
+def commands():
+    rows = ["| Command or option | Meaning |", "|---|---|"]
+    for name, command in main.commands.items():
+        context = click.Context(command, info_name=name)
+        arguments = command.collect_usage_pieces(context)[1:]
+        rows.append(f"| **`{' '.join(['layerbook', name, *arguments])}`** | {command.get_short_help_str(200)} |")
+        records = filter(
+            None,
+            (parameter.get_help_record(context) for parameter in command.params if isinstance(parameter, click.Option)),
+        )
+        rows += [f"| `{flags}` | {' '.join(meaning.split())} |" for flags, meaning in records]
+    return "\n".join(rows)
+
+
+def templates():
+    rows = ["| Template | Blocks |", "|---|---|"]
+    for name in ("overview", "model", "run", "comparison"):
+        blocks = re.findall(r"{% block (\w+)", (TEMPLATES / f"{name}.md.j2").read_text())
+        rows.append(f"| `{name}.md.j2` | {', '.join(f'`{block}`' for block in blocks if block != 'meta')} |")
+    return "\n".join(rows)
+
+
+def current_reference():
+    page = reference_page(None)["reference/index.md"].decode()
+    page = html.unescape(re.sub(r"<code [^>]*>(.*?)</code>", r"`\1`", page))
+    parts = {title.lower(): body.strip() for title, body in re.findall(r"(?ms)^## (\w+)\n(.*?)(?=^## |\Z)", page)}
+    parts |= {"commands": commands(), "templates": templates()}
+    marked = re.compile(r"(?s)(<!-- generated: (\w+) -->).*?(<!-- end -->)")
+    return marked.sub(lambda match: f"{match[1]}\n\n{parts[match[2]]}\n\n{match[3]}", REFERENCE.read_text())
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(current_reference())
