@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -37,18 +38,21 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.mb:,.0f} MB"
 
 
-def measure(command, work, rounds=1):
-    costs = []
-    for _ in range(rounds):
-        environment = os.environ | {"LAYERBOOK_CACHE_DIR": str(work / "cache"), "NO_MKDOCS_2_WARNING": "1"}
-        with (work / "last.log").open("wb") as log:
-            start = time.perf_counter()
-            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment, cwd=work)
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{command[0]} failed; see {log.name}")
-        costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss / 1000))
-    return Cost(*map(median, zip(*costs, strict=True)))
+def measure(command, work):
+    environment = os.environ | {"LAYERBOOK_CACHE_DIR": str(work / "cache"), "NO_MKDOCS_2_WARNING": "1"}
+    with (work / "last.log").open("wb") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment, cwd=work)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command[0]} failed; see {log.name}")
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1000)
+
+
+def in_turns(jobs, rounds):
+    """The median cost of each job. They take turns, so that a busy spell strikes all alike."""
+    by_round = [[job() for job in jobs] for _ in range(rounds)]
+    return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*by_round, strict=True)]
 
 
 def installed(folder, packages):
@@ -60,7 +64,7 @@ def installed(folder, packages):
 
 def traces(trace, ours, work):
     peers = installed(work / "peers", PEER_PACKAGES)
-    for times, rounds in ((1, 5), (10, 1), (None, 1)):
+    for times, rounds in ((1, 5), (10, 3), (None, 1)):
         file = work / "trace.json.gz"
         # In another process, because a child starts with its parent's peak memory.
         with ProcessPoolExecutor(1) as pool:
@@ -72,10 +76,11 @@ def traces(trace, ours, work):
                 if times == 1
                 else pool.submit(repeat_steps, trace, file, times or int(1e9 / one_size) + 1).result()
             )
-        cost = measure([ours / "layerbook", "show", file], work, max(3, rounds))
+        commands = [[ours / "layerbook", "show", file]]
+        commands += [[peers / "python", "-c", code, file, work] for code in PEERS.values() if times]
+        cost, *of_peers = in_turns([partial(measure, command, work) for command in commands], rounds)
         print(f"show, {size / 1e6:,.0f} MB trace: {cost}")
-        for name, code in PEERS.items() if times else ():
-            peer = measure([peers / "python", "-c", code, file, work], work, rounds)
+        for name, peer in zip(PEERS, of_peers, strict=False):
             print(
                 f"  {name}: {peer}; {peer.seconds / cost.seconds:.1f}x as fast in {cost.mb / peer.mb:.0%} of its memory"
             )
@@ -98,21 +103,26 @@ def zoo(archive, ours, work):
     for number in range(len(tables)):
         (work / f"plain/docs/{number or 'index'}.md").write_text(f"# Page {number}\n")
     (work / "plain/mkdocs.yml").write_text("site_name: Plain\ntheme: material\nnav: [index.md]\n")
-    plain = measure([ours / "mkdocs", "build", "-q", "-f", work / "plain/mkdocs.yml"], work, 3)
-    print(f"MkDocs and Material, {len(tables):,} one-line pages: {plain}")
+    added, sizes = tables[0].with_name("added.csv"), {}
 
     def build(name, *, fresh):
         (work / name / ".meta.yml").write_text("path_pattern: batchsize_{batch_size}/{device}/{model}\n")
         for folder in ("cache", "site") if fresh else ():
             shutil.rmtree(work / folder, ignore_errors=True)
-        return measure([ours / "layerbook", "build", name, "-o", "site", "--strict"], work), size_mb(work / "site")
+        added.unlink(missing_ok=True) if fresh else shutil.copy(tables[0], added)
+        cost = measure([ours / "layerbook", "build", name, "-o", "site", "--strict"], work)
+        sizes.setdefault(name, size_mb(work / "site"))
+        return cost
 
-    (tenth, tenth_mb), (first, site_mb) = build("tenth", fresh=True), build("zoo", fresh=True)
-    print(f"first build: {first}; {first.seconds / plain.seconds:.1f}x as long; the site takes {site_mb:,.0f} MB")
-    shutil.copy(tables[0], tables[0].with_name("added.csv"))
-    again, _ = build("zoo", fresh=False)
+    jobs = [partial(measure, [ours / "mkdocs", "build", "-q", "-f", work / "plain/mkdocs.yml"], work)]
+    jobs += [partial(build, name, fresh=fresh) for name, fresh in (("tenth", True), ("zoo", True), ("zoo", False))]
+    plain, tenth, first, again = in_turns(jobs, 3)
+    print(f"MkDocs and Material, {len(tables):,} one-line pages: {plain}")
+    print(f"first build: {first}; {first.seconds / plain.seconds:.1f}x as long; the site takes {sizes['zoo']:,.0f} MB")
     print(f"rebuild with one more trace: {again}; {again.seconds / plain.seconds:.1f}x as long")
-    print(f"ten times the runs: {first.seconds / tenth.seconds:.1f}x the time, {site_mb / tenth_mb:.1f}x the size")
+    print(
+        f"ten times the runs: {first.seconds / tenth.seconds:.1f}x the time, {sizes['zoo'] / sizes['tenth']:.1f}x the size"
+    )
 
 
 if __name__ == "__main__":

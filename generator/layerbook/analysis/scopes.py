@@ -16,7 +16,7 @@ _DEEPEST = 16
 _FUSED = re.compile(r" \+ | \|\| |;|\]:")
 
 
-@dataclass
+@dataclass(slots=True)
 class Node:
     label: str
     duration_us: float = 0.0
@@ -24,6 +24,13 @@ class Node:
     position: int = 0  # of its slowest layer
     children: dict[str, Node] = field(default_factory=dict)
     family_us: dict[str, float] = field(default_factory=dict)
+
+    def add(self, position: int, time: float, family: str, durations: list[float]) -> None:
+        self.duration_us += time
+        self.count += 1
+        self.family_us[family] = self.family_us.get(family, 0) + time
+        if time > durations[self.position]:
+            self.position = position
 
 
 def scope_paths(run: Run) -> tuple[list[Path], str]:
@@ -48,14 +55,13 @@ def module_tree(run: Run) -> Node | None:
     root, durations = Node("all"), times(run).tolist()
     for position, (path, time, family) in enumerate(zip(paths, durations, run.values("family"), strict=True)):
         node = root
-        for label in (None, *path):
-            if label is not None:
-                node = node.children.get(label) or node.children.setdefault(label, Node(label, position=position))
-            node.duration_us += time
-            node.count += 1
-            node.family_us[family] = node.family_us.get(family, 0) + time
-            if time > durations[node.position]:
-                node.position = position
+        node.add(position, time, family, durations)
+        for label in path:
+            if child := node.children.get(label):
+                child.add(position, time, family, durations)
+            else:
+                child = node.children[label] = Node(label, time, 1, position, {}, {family: time})
+            node = child
     _join_chains(root, separator)
     root.label = root.label.removeprefix(f"all{separator}")
     return root if any(child.children for child in root.children.values()) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -44,6 +45,7 @@ def main() -> None:
 
     Exit status: 0 on success, 1 for a regression under `compare --check`, 2 for bad input or usage.
     """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that we never use
 
 
 @main.command()

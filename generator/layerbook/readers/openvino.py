@@ -26,7 +26,9 @@ _CONSOLE = re.compile(
 
 
 def recognise(source: Source) -> bool:
-    return source.mentions("real") and any("realtime" in squeezed(line[:2000]) for line in source.lines_with(_HINT))
+    return source.mentions("status", "layertype: ") and any(
+        "realtime" in squeezed(line[:2000]) for line in source.lines_with(_HINT)
+    )
 
 
 def read(source: Source) -> Run:

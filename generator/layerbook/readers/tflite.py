@@ -21,7 +21,7 @@ _NUMBER = r"-?(?:[\d.]+(?:e[+-]?\d+)?|nan|inf)%?"
 
 
 def recognise(source: Source) -> bool:
-    return bool(source.lines_with(_RUN_ORDER))
+    return source.mentions("run order") and bool(source.lines_with(_RUN_ORDER))
 
 
 def read(source: Source) -> Run:

@@ -93,11 +93,15 @@ def _set_totals_aside(header: Header, body: Body) -> None:
 
     def is_summary(row: Row, label: re.Pattern[str]) -> bool:
         # A layer may be called `total` or `sum`, but then it has a type or an index, as the others do.
+        if not label.fullmatch(row.cells[name]) and not is_missing(row.cells[name]):
+            return False
         labelled = {position for position in texts if label.fullmatch(row.cells[position])}
         return bool(labelled) and all(is_missing(row.cells[position]) for position in (marks | {name}) - labelled)
 
-    summaries = [row for row in body.layers if is_summary(row, _TOTAL)]
-    layers = [row for row in body.layers if row not in summaries]
+    summaries: list[Row] = []
+    layers: list[Row] = []
+    for row in body.layers:
+        (summaries if is_summary(row, _TOTAL) else layers).append(row)
     # With no type or index to go by, `mean` and `max` may well be layers.
     while layers and marks and is_summary(layers[-1], _STATISTIC):
         summaries.append(layers.pop())

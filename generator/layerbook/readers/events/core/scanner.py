@@ -40,6 +40,9 @@ class Scanner:
 
     def batches(self) -> Iterator[list[Any]]:
         self._one, many = msgspec.json.Decoder(self.event_type, strict=False), self._list_decoder()
+        # Once it has freed a large block, glibc stops handing each chunk's memory back to the system,
+        # which would cost a third of the reading time in page faults.
+        bytes(1 << 24)
         held = b""
         for chunk in self._array_chunks():
             held += chunk
