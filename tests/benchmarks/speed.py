@@ -120,9 +120,8 @@ def zoo(archive, ours, work):
     print(f"MkDocs and Material, {len(tables):,} one-line pages: {plain}")
     print(f"first build: {first}; {first.seconds / plain.seconds:.1f}x as long; the site takes {sizes['zoo']:,.0f} MB")
     print(f"rebuild with one more trace: {again}; {again.seconds / plain.seconds:.1f}x as long")
-    print(
-        f"ten times the runs: {first.seconds / tenth.seconds:.1f}x the time, {sizes['zoo'] / sizes['tenth']:.1f}x the size"
-    )
+    growth = first.seconds / tenth.seconds, sizes["zoo"] / sizes["tenth"]
+    print("ten times the runs: {:.1f}x the time, {:.1f}x the size".format(*growth))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def with_reports(
     if 0 < len(site.landings) <= _MOST_MODELS and len(site.entries) <= _MOST_RUNS_WITH_MODELS:
         models = [page(html.escape(printable(model)), path) for model, path in site.landings.items()]
         items.append(_section("Models", list(models)))
-    items.append(page("Reference", "reference/index.md"))
+    items.append(page("Rules and columns", "reference/index.md"))
     if title:
         named = listed.__dict__.get("title") if listed else None  # only a title from `nav`, not one from the page
         items = [_section(named or title, items)]
