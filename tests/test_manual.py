@@ -85,3 +85,9 @@ def test_the_reference_names_all_that_is_public():
             if key != "origins"
         ]
         assert {key for part in (printed, *inner) if isinstance(part, dict) for key in part} <= named
+
+
+def test_the_site_shows_the_recording_scripts(demo_site):
+    page = (demo_site / "manual/record.html").read_text()
+    assert "InferenceSession" in page
+    assert "DistilBertConfig" in page

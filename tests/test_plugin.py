@@ -95,6 +95,13 @@ def test_one_block_of_a_template_can_be_overridden(tmp_path):
     assert ("About this trace" in page.read_text(), "conv1" in page.read_text()) == (False, True)
 
 
+def test_a_misspelt_override_is_named(tmp_path, caplog):
+    files = {"own/run.md.j2": '{% extends "layerbook/run.md.j2" %}{% block abuot %}{% endblock %}', "own/model.md": ""}
+    build_project(tmp_path, DOCS | files | {"mkdocs.yml": EXISTING % "{templates: own}"})
+    assert "run.md.j2 has no block `abuot`" in caplog.text
+    assert "did you mean model.md.j2?" in caplog.text
+
+
 def test_a_broken_template_is_named(tmp_path, caplog):
     with pytest.raises(Abort):
         build_project(tmp_path, DOCS | {"mkdocs.yml": EXISTING % "{templates: own}", "own/run.md.j2": "\n{% if %}"})

@@ -46,9 +46,15 @@ def statuses(result):
         (scaled(everything=1.8), "shifted", {}),
         (scaled(everything=0.6), "shifted", {}),
         (scaled(block3_conv=1.6), "regressed", {"block3/conv": "slower"}),
-        (scaled(everything=0.6, block3_conv=1.6), "regressed", {"block3/conv": "slower"}),
+        (scaled(everything=0.8, block3_conv=1.6), "regressed", {"block3/conv": "slower"}),
         (scaled(block3_conv=0.5), "improved", {"block3/conv": "faster"}),
         (scaled(conv=2), "regressed", {f"block{n}/conv": "slower" for n in range(8)}),
+        (scaled(conv=1.4), "regressed", {f"block{n}/conv": "slower" for n in range(8)}),
+        (scaled(everything=0.5, block3_conv=2), "shifted", {}),  # all but one layer were sped up
+        (scaled(everything=2, block3_conv=0.5), "shifted", {}),
+        (scaled(everything=1.5, block3_conv=0.4), "shifted", {"block3/conv": "faster"}),
+        (scaled(norm=2, relu=2), "regressed", {name: "slower" for name, kind, _ in NET if kind != "Conv"}),
+        (scaled(norm=0.4, relu=0.4), "improved", {name: "faster" for name, kind, _ in NET if kind != "Conv"}),
         (scaled(block3_relu=1.4), "unchanged", {}),  # 40 µs of 10.4 ms
         ([*NET, ("copy", "Transpose", 900)], "regressed", {"copy": "added"}),
         ([*NET, ("copy", "Transpose", 20)], "unchanged", {"copy": "added"}),
@@ -90,6 +96,24 @@ def test_a_fusion_is_judged_by_the_whole(name, fused_us, verdict):
     tail = [(f"head{n}", "Gemm", 500) for n in range(12)]
     fused = [(f"block{n}/{name}", "Conv", fused_us) for n in range(8)]
     assert compare(measured(NET + tail), measured(fused + tail, seed=1)).verdict == verdict
+
+
+def test_a_fusion_that_changes_types_still_matches_by_name():
+    fused = [(name, "FusedConv", time) for name, kind, time in scaled(block3_conv=5) if kind == "Conv"]
+    result = compare(measured(NET), measured(fused, seed=1))
+    assert (result.verdict, [layer.name for layer in result.having("slower", "added")]) == (
+        "regressed",
+        ["block3/conv"],
+    )
+
+
+def test_time_between_layers_can_regress(load):
+    def trace(gap):
+        steps = [[step(n, 5000 * n, 1000 + gap), op("aten::mm", 5000 * n, 1000)] for n in range(4)]
+        return load(kineto(*steps), f"gap{gap}")
+
+    result = compare(trace(100), trace(600))
+    assert (result.verdict, result.outside_growth_us) == ("regressed", 500)
 
 
 def test_onnx_runtimes_fusions_are_an_improvement():

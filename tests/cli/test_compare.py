@@ -6,6 +6,7 @@ import pytest
 from helpers import cli, layers_csv, write
 
 BASE, SLOWER, SHIFTED = layers_csv(), layers_csv(conv3=3000), layers_csv(everything=1.5)
+MILD = layers_csv(**{f"conv{n}": 1200 for n in range(6)})
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,7 @@ BASE, SLOWER, SHIFTED = layers_csv(), layers_csv(conv3=3000), layers_csv(everyth
         (SLOWER, [], 0, "Regressed: 1 layer is slower"),
         (SLOWER, ["--check"], 1, "conv3"),
         (SHIFTED, ["--check"], 0, "cannot be told from a slower or faster machine"),
+        (MILD, ["--check"], 0, "by the margins. The largest change is in convolution: +1.2 ms."),
         (SHIFTED, ["--check", "--max-total", "10"], 1, "more than the 10% allowed"),
         (SHIFTED, ["--max-total", "10%"], 1, "+50%"),
         (SHIFTED, ["--max-total", "60"], 0, "Shifted"),

@@ -1,7 +1,7 @@
 import pytest
 
 import layerbook
-from helpers import TABLE, write
+from helpers import TABLE, notes, write
 from layerbook import TraceError
 from layerbook.collection.discovery import list_traces
 from layerbook.collection.loader import list_entries
@@ -63,3 +63,9 @@ def test_mistakes_get_a_helpful_error(load, meta, message):
     with pytest.raises(TraceError, match=message) as caught:
         load(TABLE, meta=meta)
     assert "trace.dat.meta.yml" in str(caught.value)
+
+
+def test_a_latency_in_the_wrong_unit_is_doubted(load):
+    table = "name,time (ms)\nconv,27\n"
+    assert notes(load(table, meta="latency_us: 28"), "warning").endswith("27 ms. Is it in microseconds?")
+    assert notes(load(table, meta="latency_us: 28000"), "warning") == ""

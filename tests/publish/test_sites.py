@@ -20,8 +20,9 @@ def test_a_failed_build_leaves_the_previous_site(tmp_path):
     cli("build", traces / "net.csv", "-o", site)
     before = tree(site)
     assert f"{run_folder('net.csv')}/index.html" in before
+    (tmp_path / "empty").mkdir()
     write(traces, {"bad.csv": "", "more.csv": TABLE})
-    for arguments in ([traces, "--strict"], [traces / "bad.csv"], [tmp_path / "absent"]):
+    for arguments in ([traces, "--strict"], [traces / "bad.csv"], [tmp_path / "absent"], [tmp_path / "empty"]):
         assert cli("build", *arguments, "-o", site).exit_code == 2
         assert tree(site) == before
 

@@ -62,3 +62,8 @@ def test_openvino_layouts(load, content):
     run = load(content)
     assert (run.format, run.values("name"), run.values("duration_us")) == ("openvino", ["a,b"], [pytest.approx(1500)])
     assert "no shapes" in notes(run, "limit")
+
+
+def test_tflite_refuses_a_csv_whose_columns_were_changed(load):
+    with pytest.raises(TraceError, match="`name` must be the last column"):
+        load((DATA / "layout.csv").read_text().replace(" name\n", " name, note\n"))

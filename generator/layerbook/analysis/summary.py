@@ -10,7 +10,7 @@ from layerbook.analysis.breakdown import by_family
 from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof
-from layerbook.analysis.totals import Totals, inputs_per_s
+from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, inputs_per_s
 from layerbook.model.facts import Facts, Value
 from layerbook.model.run import Basis, RowKind
 
@@ -29,6 +29,7 @@ class Summary(Struct):
     warnings: list[str]
     roof: Roof | None
     suspect_dram: bool
+    on_roofline: bool  # FLOPs and bytes are known for most of its time
     training: bool
     heavy_count: int  # of convolutions, matrix products and attention layers, by name: one may have several rows
     distorted: bool  # its times would mislead, so it takes no part in sweeps and rankings
@@ -66,6 +67,7 @@ def summarise(evidence: Evidence) -> Summary:
         warnings=[note.text for note in run.notes if note.kind == "warning"],
         roof=evidence.roof if isinstance(evidence.roof, Roof) else None,
         suspect_dram=bool(undercounted_layers(evidence)),
+        on_roofline=bool(totals.intensity and totals.gflops_per_s and flops_coverage(run) >= ENOUGH_COVERAGE),
         training="backward" in run.values("phase"),
         heavy_count=len(
             {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in _HEAVY}

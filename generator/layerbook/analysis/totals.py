@@ -12,6 +12,8 @@ from layerbook.model.columns import COLUMNS
 from layerbook.model.layers import LARGEST, ratio_parts
 from layerbook.model.run import Floats, Ints, Run
 
+ENOUGH_COVERAGE = 0.5  # for a rate to stand for the whole run
+
 
 class Totals(Struct):
     """On the run's basis."""
@@ -122,6 +124,12 @@ def totals_of(run: Run) -> Totals:
         occupancy_pct=total(run, "occupancy_pct"),
         peak_memory_bytes=run.peak_memory_bytes or total(run, "in_use_bytes"),
     )
+
+
+def flops_coverage(run: Run) -> float:
+    """The share of the layers' time whose FLOPs are known, and that a run's throughput and intensity speak for."""
+    durations = times(run)
+    return float(durations[~np.isnan(run.numbers("flops"))].sum() / (durations.sum() or 1))
 
 
 def inputs_per_s(run: Run, totals: Totals) -> float | None:

@@ -94,7 +94,7 @@ def compare(base: Path, new: Path, as_json: bool, as_markdown: bool, check: bool
     """
     if as_json and as_markdown:
         raise click.UsageError("choose one of --json and --markdown")
-    from layerbook.analysis.compare import Comparison
+    from layerbook.analysis.compare.result import Comparison
     from layerbook.cli.comparing import compare_paths, print_result
 
     result, problems = compare_paths(base, new, max_total)
@@ -127,7 +127,7 @@ def build(traces: Path, output: Path, strict: bool) -> None:
 @main.command()
 @click.argument("traces", type=_PATH)
 @click.option(
-    "-a", "--dev-addr", metavar="HOST:PORT", default="127.0.0.1:8000", show_default=True, help="Where to listen."
+    "-a", "--dev-addr", metavar="[HOST:]PORT", default="127.0.0.1:8000", show_default=True, help="Where to listen."
 )
 def serve(traces: Path, dev_addr: str) -> None:
     """Serve a site, and rebuild it when the traces change."""

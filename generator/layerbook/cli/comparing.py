@@ -7,8 +7,9 @@ from pathlib import Path
 
 import click
 
-from layerbook.analysis.compare import Comparison, compare
+from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.folders import FolderComparison, compare_folders
+from layerbook.analysis.compare.result import Comparison
 from layerbook.cli.output import print_json, warn_of_losses
 from layerbook.collection.batch import load_folder
 from layerbook.collection.discovery import printable_path

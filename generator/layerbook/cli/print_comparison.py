@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.compare import Comparison
 from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module
 from layerbook.analysis.compare.folders import FolderComparison
+from layerbook.analysis.compare.result import Comparison
 from layerbook.cli.printer import Printer
 from layerbook.model.units import human
 from layerbook.report.comparison import words
@@ -18,8 +18,8 @@ def print_comparison(result: Comparison) -> None:
     out = Printer()
     out.line(f"{result.new.path} against {result.base.path}")
     _print_verdict(out, result)
-    for title, groups in (("Family", by_family(result)), ("Module", by_module(result)), ("Kernel", by_kernel(result))):
-        if any(group.change_us for group in groups):
+    for title, changes in (("Family", by_family(result)), ("Module", by_module(result)), ("Kernel", by_kernel(result))):
+        if groups := [group for group in changes if group.change_us]:
             out.line()
             rows = ([group.label, *_times(group.base_us, group.new_us, group.change_us)] for group in groups[:10])
             out.table([title if len(groups) <= 10 else f"{title} (10 of {len(groups):,})", *_TIMES], rows)

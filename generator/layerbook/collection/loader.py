@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from layerbook import readers
 from layerbook.collection.discovery import Listing, list_traces, printable_path
 from layerbook.collection.inference import infer_facts
@@ -16,7 +18,8 @@ from layerbook.collection.names import model_name
 from layerbook.collection.per_step import per_step
 from layerbook.model.errors import Problem, SiteError, TraceError
 from layerbook.model.facts import Fact, Facts
-from layerbook.model.run import Run
+from layerbook.model.run import Note, Run
+from layerbook.model.units import human
 from layerbook.readers.companions import find_companions
 from layerbook.readers.source import Source
 
@@ -63,7 +66,7 @@ def blamed_on(path: str) -> Iterator[None]:
 
 
 def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
-    declarations = Declarations(listing.root)
+    declarations = Declarations(listing.root, listing.folder)
     companions = find_companions(listing.files + listing.siblings)
     entries, problems = [], []
     for file in listing.files:
@@ -92,7 +95,18 @@ def with_facts(run: Run, entry: Entry) -> Run:
     run.facts = {"model": Fact(entry.model, "inferred")} | infer_facts(run) | run.facts | entry.declared
     if not run.has("type"):
         run.origins["family"] = "inferred"
+    run.notes += _latency_doubts(run)
     return run
+
+
+def _latency_doubts(run: Run) -> list[Note]:
+    """Overlap can make a step shorter than its layers, but hardly by as much as a slip of the unit does."""
+    declared, measured = run.fact("latency_us"), run.step_us or float(np.nansum(run.numbers("duration_us")))
+    if not declared or run.basis != "step" or 20 * float(declared) > measured:
+        return []
+    stated, found = human(declared, "us"), human(measured, "us")
+    text = f"Its declared latency_us is {stated}, but the trace takes {found}. Is it in microseconds?"
+    return [] if Note(text, "warning") in run.notes else [Note(text, "warning")]
 
 
 def load_file(file: Path) -> Run:

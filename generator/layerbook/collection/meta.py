@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -32,8 +33,9 @@ class _Declaration:
 class Declarations:
     """Looks up declared facts for the traces below one root, reading each `.meta.yml` once."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, shown_from: Path) -> None:
         self.root = root
+        self._shown_from = shown_from  # messages are published, so their paths start there
         self._files: dict[Path, _Declaration] = {}
 
     def facts(self, trace: Path) -> Facts:
@@ -46,7 +48,9 @@ class Declarations:
                     self._files[file] = self._read(file)
                 values = self._values(self._files[file], trace.relative_to(file.parent)) | values
             except TraceError as error:
-                where = file.relative_to(self.root).as_posix() + (f", line {error.line}" if error.line else "")
+                where = Path(os.path.relpath(file, self._shown_from)).as_posix() + (
+                    f", line {error.line}" if error.line else ""
+                )
                 raise TraceError(f"{where}: {error.cause}") from None
         return {name: Fact(value, "declared") for name, value in values.items()}
 

@@ -26,6 +26,7 @@ from layerbook.plugin import navigation, search
 from layerbook.plugin.conversion import Converter
 from layerbook.progress import progress_bars
 from layerbook.report.embed import with_embeds
+from layerbook.report.render import unused_overrides
 from layerbook.report.site import Site, build_site, size_cautions
 
 log = get_plugin_logger("layerbook")
@@ -68,7 +69,7 @@ class LayerbookPlugin(BasePlugin[Options]):
                 self.site = build_site(self._traces, self._overrides, progress)
         except SiteError as error:
             raise PluginError(f"layerbook: {printable(str(error))}") from None
-        for problem in self.site.problems:
+        for problem in (*self.site.problems, *unused_overrides(self._overrides)):
             log.warning(printable(str(problem)))
         taken = {file.dest_uri: file for file in files if not file.inclusion.is_excluded()}
         for path, content in self.site.files.items():

@@ -47,10 +47,7 @@ def _without_private_facts(run: Run, trace: Path) -> Run:
 
 def _may_replace(file: Path) -> bool:
     try:
-        return (
-            file.is_file()
-            and not file.is_symlink()
-            and (not file.stat().st_size or export_reader.recognise(Source(file)))
-        )
+        plain = file.is_file() and not file.is_symlink()
+        return plain and (not file.stat().st_size or bool(export_reader.read(Source(file))))
     except TraceError:
         return False

@@ -33,6 +33,8 @@ def build(traces: Path, out: Path, *, strict: bool) -> Site:
             config.plugins.on_shutdown()
         plugin: Any = config.plugins["layerbook"]
         site: Site = plugin.site
+        if not site.entries and (strict or (out / "index.html").exists()):  # most likely the wrong folder
+            raise SiteError(f"{traces}: it holds no trace that can be read; {out} is as it was")
         if strict and site.problems:
             raise SiteError(f"{counted(len(site.problems), 'problem')} under --strict; {out} is as it was")
     return site
@@ -40,6 +42,7 @@ def build(traces: Path, out: Path, *, strict: bool) -> Site:
 
 def serve(traces: Path, address: str) -> None:
     _check(traces)
+    address = f"127.0.0.1:{address}" if address.isdecimal() else address
     with _mkdocs_project(traces) as config_file:
         from mkdocs.commands.serve import serve as serve_mkdocs
 

@@ -19,8 +19,8 @@ class Reader(Protocol):
 
 # The first reader to recognise a file reads it.
 READERS: tuple[Reader, ...] = (
-    export,
     events,
+    export,
     mlmodelscope,
     tensorrt,
     ncu,

@@ -8,12 +8,12 @@ from layerbook.model import stored
 from layerbook.model.run import Run
 from layerbook.readers.source import Source
 
+_MARK = re.compile(rf'"{stored.MARK}"\s*:')
+
 
 def recognise(source: Source) -> bool:
-    # The mark comes first, unless a formatter has sorted the keys.
-    mark = f'"{stored.MARK}"'
-    head = source.head.lstrip()
-    return bool(re.match(rf"\{{\s*{mark}", head) or (re.match(r'\{\s*"basis"', head) and mark in source.text))
+    # The mark comes first, unless a formatter has moved it.
+    return source.head.lstrip().startswith("{") and bool(_MARK.search(source.head) or _MARK.search(source.text))
 
 
 def read(source: Source) -> Run:

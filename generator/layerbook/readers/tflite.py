@@ -68,6 +68,10 @@ def _grid(lines: list[str], banner: int) -> Grid:
     header_line, title = body[0] if body else (banner + 1, "")
     delimiter = "" if "[" in title else max(",;\t", key=title.count)
     header = split_cells(title.rstrip(delimiter), delimiter) if delimiter else re.findall(r"\[([^\]]+)\]", title)
+    if delimiter and any(title.strip().lower() == "name" for title in header[:-1]):
+        raise TraceError(
+            "`name` must be the last column, as types hold unquoted commas; use the file as written", header_line
+        )
     rows = []
     for number, line in body[1:]:
         if _END.match(line.lstrip('"')):

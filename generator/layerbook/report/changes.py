@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from layerbook.analysis.compare import Verdict
+from layerbook.analysis.compare.result import Verdict
 from layerbook.analysis.series import histories
 from layerbook.analysis.summary import Summary, title_of
 from layerbook.model.columns import Column

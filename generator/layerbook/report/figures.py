@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from layerbook.analysis.breakdown import layers_making
 from layerbook.analysis.steps import step_median
-from layerbook.analysis.totals import Totals, inputs_per_s
+from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, inputs_per_s
 from layerbook.model.facts import FACTS
 from layerbook.model.finding import Finding
 from layerbook.model.run import Run
@@ -50,6 +50,8 @@ def headline_figures(run: Run, totals: Totals) -> list[Figure]:
     if totals.flops:
         origin = run.origins.get("flops")
         rate_text = f"at {human(totals.gflops_per_s, 'gflops')}" if totals.gflops_per_s else ""
+        if run.rows == "layer" and (coverage := flops_coverage(run)) < ENOUGH_COVERAGE:
+            rate_text += f" in {human(100 * coverage, 'pct')} of layer time"
         figures.append(Figure("Work", human(totals.flops, "flops"), ", ".join(filter(None, [origin, rate_text]))))
     if totals.peak_memory_bytes:
         figures.append(Figure("Peak memory", human(totals.peak_memory_bytes, "bytes"), "the most in use at once"))
@@ -79,10 +81,10 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
     label = f"GPU time of {run.rows}s" if all_on_gpu else f"Sum of {run.rows}s"
     figures.append(Figure(label, human(totals.duration_us, "us"), remark))
     busy, outside = step_median(run, "gpu_busy_us"), step_median(run, "outside_us")
-    if busy and totals.step_us:
-        figures.append(Figure("GPU busy", human(100 * busy / totals.step_us, "pct"), f"of the {run.basis}"))
-    elif outside and totals.step_us:
-        share = human(100 * outside / totals.step_us, "pct")
+    if busy and run.step_us:  # these two are parts of the recorded step, whatever latency is declared
+        figures.append(Figure("GPU busy", human(100 * busy / run.step_us, "pct"), f"of the {run.basis}"))
+    elif outside and run.step_us:
+        share = human(100 * outside / run.step_us, "pct")
         figures.append(Figure("Outside layers", human(outside, "us"), f"{share} of the {run.basis}"))
     elif totals.gpu_us and not all_on_gpu and totals.time_us:
         share = human(100 * totals.gpu_us / totals.time_us, "pct")

@@ -51,10 +51,10 @@ def overview_page(
 
 def _add_roofline(runs: list[Summary], widgets: Widgets) -> int:
     """Gives the number of runs that have a place on it."""
-    plotted = [run for run in runs if run.totals.intensity and run.totals.gflops_per_s]
+    plotted = [run for run in runs if run.on_roofline]
     if len(plotted) > 1:
         table = widgets.tables["runs"]
-        table.add(COLUMNS["intensity"], [run.totals.intensity for run in runs], hidden=True)
+        table.add(COLUMNS["intensity"], [r.totals.intensity if r.on_roofline else None for r in runs], hidden=True)
         table.add(COLUMNS["gflops_per_s"], [run.totals.gflops_per_s for run in runs], hidden=True)
         table.add(Column("bound", "DRAM counters"), ["suspect" if r.suspect_dram else None for r in runs], hidden=True)
         roofs = {run.path: _named(run.roof, run) for run in plotted if run.roof}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import html
 import json
 import re
@@ -74,6 +75,23 @@ def reload_templates(overrides: Path | None) -> str:
     _environment.cache_clear()
     files = [*TEMPLATES.glob("*.j2"), *(overrides.rglob("*") if overrides else ())]
     return digest(*(part for file in sorted(files) if file.is_file() for part in (ascii(file.name), file.read_bytes())))
+
+
+def unused_overrides(overrides: Path | None) -> list[str]:
+    """Jinja ignores a misspelt file or block without a word."""
+    builtin, remarks = sorted(path.name for path in TEMPLATES.glob("*.j2")), []
+    for file in sorted(overrides.iterdir()) if overrides else ():
+        if file.name in builtin:
+            known = {*_blocks(TEMPLATES / file.name), *_blocks(TEMPLATES / "base.md.j2")}
+            unknown = [block for block in _blocks(file) if block not in known and b"extends" in file.read_bytes()]
+            remarks += [f"{file.name} has no block `{block}`; it has {', '.join(sorted(known))}" for block in unknown]
+        elif close := difflib.get_close_matches(file.name, builtin, 1, 0.8):
+            remarks.append(f"{file.name} overrides no template; did you mean {close[0]}?")
+    return remarks
+
+
+def _blocks(template: Path) -> list[str]:
+    return re.findall(r"{%[-+]?\s*block\s+(\w+)", template.read_text(encoding="utf-8", errors="replace"))
 
 
 def render(template: str, overrides: Path | None = None, **context: Any) -> str:

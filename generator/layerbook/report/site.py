@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from layerbook.analysis.compare import Verdict, compare
+from layerbook.analysis.compare import compare
+from layerbook.analysis.compare.result import Verdict
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.series import mark_incomplete
 from layerbook.analysis.summary import Summary, summarise

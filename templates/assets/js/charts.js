@@ -93,7 +93,8 @@ class ChartWidget extends Widget {
 
   async embed(element, plan, overrides) {
     const [vegaEmbed, specs] = await Promise.all(["vega.js", "specs.js"].map((name) => load(new URL(name, ASSETS))));
-    const expressionFunctions = { human: (value, unit) => (value === 0 ? "0" : human(value, unit)) };
+    const tick = (value, unit) => (value === 0 ? "0" : unit === "count" && value % 1 ? "" : human(value, unit));
+    const expressionFunctions = { human: tick };
     const style = getComputedStyle(this);
     const colour = (name, place) => style.getPropertyValue(
       [...FAMILY_ORDER, "text"].includes(name) ? `--lb-${name.replace(" ", "-")}` : `--lb-series-${place % 8}`,

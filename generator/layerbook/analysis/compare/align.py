@@ -45,7 +45,10 @@ def align(base: Run, new: Run) -> Pairs:
         pairs = _align_in_windows(
             np.stack([stable[0], shapes[0], exact[0]]), np.stack([stable[1], shapes[1], exact[1]])
         )
-    return sorted(pairs + _match_moved(exact, pairs), key=lambda pair: pair[1])
+    # Parallel branches and sorted tables change the order, and a fusion may change a layer's type but keep its name.
+    pairs += _match_left_over(exact, pairs)
+    pairs += _match_left_over(_codes(*names), pairs)
+    return sorted(pairs, key=lambda pair: pair[1])
 
 
 def _renamed_tokens(base: list[str], new: list[str]) -> set[str]:
@@ -98,8 +101,7 @@ def _best_alignment(base: Ints, new: Ints) -> Pairs:
     return pairs[::-1]
 
 
-def _match_moved(exact: list[Ints], pairs: Pairs) -> Pairs:
-    """Parallel branches and sorted tables change the order, so what is left over is matched by its exact name."""
+def _match_left_over(exact: list[Ints], pairs: Pairs) -> Pairs:
     taken_base, taken_new = {i for i, _ in pairs}, {j for _, j in pairs}
     waiting: dict[int, deque[int]] = defaultdict(deque)
     for i, key in enumerate(exact[0].tolist()):

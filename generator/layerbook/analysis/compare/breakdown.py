@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from layerbook.analysis.compare import Comparison
+from layerbook.analysis.compare.result import Comparison
 from layerbook.analysis.scopes import top_modules
 from layerbook.analysis.totals import times
 from layerbook.model.kernel_names import short_kernel_name
@@ -77,7 +77,6 @@ def waterfall(result: Comparison) -> list[Bar]:
     else:
         bars = [Bar(group.label, group.change_us, group.label) for group in by_family(result)]
     if result.time_kind != "sum of layers":
-        bars.append(
-            Bar("outside layers, less overlap", result.new_us - result.base_us - sum(bar.change_us for bar in bars))
-        )
+        label = "outside layers: GPU idle, less overlap" if result.host_shift else "outside layers, less overlap"
+        bars.append(Bar(label, result.new_us - result.base_us - sum(bar.change_us for bar in bars)))
     return bars

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from layerbook.analysis.compare import Comparison, Verdict, compare
+from layerbook.analysis.compare import compare
+from layerbook.analysis.compare.result import Comparison, Verdict
 from layerbook.model.facts import CONFIGURATION
 from layerbook.model.run import Run
 

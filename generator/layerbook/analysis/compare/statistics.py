@@ -21,13 +21,15 @@ class Margins:
     joint_share: float  # the same, for many small layers together
 
 
-WITH_NOISE = Margins(layer=1.25, family=1.5, share=0.005, joint_share=0.05)
-WITHOUT_NOISE = Margins(layer=1.5, family=1.75, share=0.02, joint_share=0.10)
+WITH_NOISE = Margins(layer=1.25, family=1.3, share=0.005, joint_share=0.05)
+WITHOUT_NOISE = Margins(layer=1.5, family=1.5, share=0.02, joint_share=0.10)
 LEAST_STEPS = 3  # for an estimate of the noise
 
 _FAST_PERCENTILE = 10
 _STANDARD_ERRORS = 3
 _RESOLUTION_US = 1.0  # many profilers round to this
+_LEAST_OWN_CHANGE = 0.03
+_STAYED_PUT = 0.1  # as a logarithm: about 10%
 _LEAST_PEERS = 3
 _LEAST_FOR_SCATTER = 10
 _LEAST_FAMILY_SHARE = 0.001
@@ -51,10 +53,11 @@ def shifts(change: Floats, weight: Floats, family: Ints) -> tuple[float, Floats]
     """The common shift, and for each layer that of its family, as logarithms.
 
     Each family has one vote, so that a family which is most of the model cannot pass its own change off as the
-    machine's. Within a family, no layer weighs more than a typical large one, for the same reason.
+    machine's. Within a family, no layer weighs more than a typical large one, for the same reason. But where most
+    of the time stayed put, so did the machine, however many small families moved.
     """
     own = np.full(len(change), np.nan)
-    votes = []
+    votes, weights = [], []
     for one in np.unique(family):
         members = (family == one) & (weight > 0)
         if not members.any():
@@ -66,7 +69,10 @@ def shifts(change: Floats, weight: Floats, family: Ints) -> tuple[float, Floats]
             own[family == one] = median
         if weight[members].sum() >= _LEAST_FAMILY_SHARE * weight.sum():
             votes.append(median)
+            weights.append(weight[members].sum())
     common = weighted_median(np.array(votes), np.ones(len(votes))) if votes else 0.0
+    if votes and abs(bulk := weighted_median(np.array(votes), np.array(weights))) < _STAYED_PUT < abs(common):
+        common = bulk
     return common, np.where(np.isnan(own), common, own)
 
 
@@ -104,7 +110,9 @@ def judge(base: Floats, new: Floats, family: Ints) -> Judgement:
 
     def stands_out(sign: int) -> Mask:
         by_median = _beyond(sign * _change(before, after), weight, family, margins, noise)
-        return by_median & _beyond(sign * _change(*fast), weight, family, margins, np.zeros(len(base)))
+        # What stayed put while the rest got faster is not slower: someone may have sped the rest up.
+        moved = sign * _change(before, after) > _LEAST_OWN_CHANGE
+        return moved & by_median & _beyond(sign * _change(*fast), weight, family, margins, np.zeros(len(base)))
 
     excess = after - np.exp(shift) * before
     whole = np.exp(shift) * before.sum()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from layerbook.analysis.compare import Comparison
 from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module, waterfall
 from layerbook.analysis.compare.folders import FolderComparison
+from layerbook.analysis.compare.result import Comparison
 from layerbook.report.comparison.words import folders_sentence, verdict_sentence
 
 SCHEMA = 1

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.compare import Comparison
 from layerbook.analysis.compare.breakdown import by_family
 from layerbook.analysis.compare.folders import FolderComparison
+from layerbook.analysis.compare.result import Comparison
 from layerbook.report.comparison import words
 from layerbook.report.render import render
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from layerbook.analysis.compare import Comparison, LayerChange
 from layerbook.analysis.compare.breakdown import GroupChange, by_family, by_kernel, by_module, waterfall
+from layerbook.analysis.compare.result import Comparison, LayerChange
 from layerbook.analysis.summary import title_of
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.errors import Problem

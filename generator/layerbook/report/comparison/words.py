@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.compare import Comparison, LayerChange
+from layerbook.analysis.compare.breakdown import by_family
 from layerbook.analysis.compare.folders import FolderComparison
+from layerbook.analysis.compare.result import Comparison, LayerChange
+from layerbook.analysis.compare.verdict import STEADY
 from layerbook.model.units import counted, human, listed, significant
 from layerbook.report.figures import Figure
 
-_NOTABLE_SHIFT = 0.03
 _NAMES = {"step time": "the step", "capture": "the capture", "sum of layers": "the sum of layers"}
 
 
@@ -20,15 +21,27 @@ def verdict_sentence(result: Comparison) -> str:
     if result.verdict == "unchanged":
         return f"Unchanged: {'no layer stands out, and ' if result.layers else ''}{total}."
     if result.verdict != "shifted":
-        shared = f" All layers share a shift of {human(result.common_shift, 'ratio')}, which may be the machine's."
-        shared *= abs((result.common_shift or 1) - 1) > _NOTABLE_SHIFT
+        shared = _shifts(result) and f"{_shifts(result)} That part may be the machine's."
         return f"{result.verdict.capitalize()}: {listed(_causes(result))}. In all, {total}.{shared}"
     if not result.layers:
         return f"Shifted: {total}, but without matched layers a regression cannot be told from another machine."
-    return (
-        f"Shifted: {total}, but no layer stands out. "
-        "A shift of everything cannot be told from a slower or faster machine."
+    opening = f"Shifted: {total}, but {'no regression' if result.having('slower', 'faster') else 'no layer'} stands out"
+    if shifts := _shifts(result):
+        return f"{opening}.{shifts} A shift of everything cannot be told from a slower or faster machine."
+    most = max(_parts(result), key=lambda part: abs(part[1]))
+    return f"{opening} by the margins. The largest change is {most[0]}: {human(most[1], 'change_us')}."
+
+
+def _shifts(result: Comparison) -> str:
+    kinds = (("GPU times" if result.host_shift else "Layers", result.common_shift), ("Host times", result.host_shift))
+    return "".join(
+        f" {what} share a shift of {human(by, 'ratio')}." for what, by in kinds if abs((by or 1) - 1) > STEADY
     )
+
+
+def _parts(result: Comparison) -> list[tuple[str, float]]:
+    families = [(f"in {group.label}", group.change_us) for group in by_family(result)]
+    return [*families, ("outside layers", result.new_us - result.base_us - sum(change for _, change in families))]
 
 
 def _total(result: Comparison) -> str:
@@ -48,8 +61,8 @@ def _causes(result: Comparison) -> list[str]:
     for status in ("slower", "added", "faster", "removed")[:: 1 if result.verdict == "regressed" else -1]:
         if count := sum(layer.status == status for layer in result.layers):
             causes.append(f"{counted(count, result.new.rows)} {'is' if count == 1 else 'are'} {status}")
-    if result.outside_grew:
-        causes.append("the time outside layers grew")
+    if result.outside_growth_us:
+        causes.append(f"the time outside layers grew by {human(result.outside_growth_us, 'us')}")
     return causes
 
 

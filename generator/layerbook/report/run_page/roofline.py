@@ -9,6 +9,7 @@ import numpy as np
 from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof, plottable
+from layerbook.analysis.totals import ENOUGH_COVERAGE, flops_coverage
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human
@@ -38,7 +39,8 @@ def add(evidence: Evidence, widgets: Widgets) -> None:
     roofs = roof_options([roof] if isinstance(roof, Roof) else [])
     whole = {"intensity": totals.intensity, "gflops_per_s": totals.gflops_per_s, "suspect": bool(suspects)}
     tip = ["index", "name", "type", "duration_us", "flops", "bound", "roof_pct"]
-    options = {"roofs": roofs, "whole": whole if shown.sum() > 1 else None, "tip": tip}
+    has_whole = shown.sum() > 1 and flops_coverage(run) >= ENOUGH_COVERAGE
+    options = {"roofs": roofs, "whole": whole if has_whole else None, "tip": tip}
     widgets.charts["roofline"] = Chart("roofline", f"Roofline of {run.rows}s", "layers", options)
     _add_kernels(run, widgets, roofs)
 
@@ -89,4 +91,5 @@ def _add_kernels(run: Run, widgets: Widgets, roofs: list[dict[str, Any]]) -> Non
         table.add(COLUMNS["intensity"], [one and (one.flops or 0) / (one.dram_bytes or 1) for one in counted_ones])
         table.add(COLUMNS["gflops_per_s"], [one and (one.flops or 0) / one.duration_us / 1e3 for one in counted_ones])
         options = {"roofs": roofs, "tip": ["name", "duration_us", "launches", "flops"]}
-        widgets.charts["kernel-roofline"] = Chart("roofline", "Roofline of kernels", "kernels", options)
+        if run.rows != "kernel":
+            widgets.charts["kernel-roofline"] = Chart("roofline", "Roofline of kernels", "kernels", options)

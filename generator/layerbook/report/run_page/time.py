@@ -23,7 +23,7 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     if len(families.labels) > 1:
         widgets.tables["families"] = group_table(families, totals, "family")
         widgets.charts["time-by-family"] = ranked("Time by family", "families", "family", "duration_us")
-    if run.has("type") and run.values("type") != run.values("name"):
+    if run.rows != "operator" and run.has("type") and run.values("type") != run.values("name"):
         widgets.tables["types"] = group_table(by_type(run), totals, "type")
         widgets.charts["time-by-type"] = ranked("Time by type", "types", "type", "duration_us")
         widgets.charts["count-by-type"] = ranked(f"{run.rows.capitalize()}s by type", "types", "type", "count")

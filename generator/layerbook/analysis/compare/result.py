@@ -1,0 +1,59 @@
+"""What a comparison finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from layerbook.model.run import Run
+
+Verdict = Literal["regressed", "improved", "shifted", "unchanged"]
+Status = Literal["slower", "faster", "same", "added", "removed"]
+
+
+class LayerChange(Struct):
+    name: str
+    status: Status
+    base_us: float | None
+    new_us: float | None
+    type: str | None
+    family: str
+    base_index: int | None
+    new_index: int | None
+    base_host_us: float | None = None
+    new_host_us: float | None = None
+    on_host: bool = False  # its host time, and not its GPU time, earned it the status
+
+    @property
+    def change_us(self) -> float:
+        return (self.new_us or 0) - (self.base_us or 0)
+
+    @property
+    def size_us(self) -> float:
+        """How large the change is that the status speaks of."""
+        return abs((self.new_host_us or 0) - (self.base_host_us or 0) if self.on_host else self.change_us)
+
+
+@dataclass
+class Comparison:
+    base: Run
+    new: Run
+    verdict: Verdict
+    time_kind: str
+    base_us: float
+    new_us: float
+    common_shift: float | None
+    layers: list[LayerChange]  # the largest change first; empty where the runs are compared by family only
+    outside_growth_us: float | None  # where the time between layers stands out
+    cautions: list[str]
+    host_shift: float | None = None  # the common shift of host times, beside that of GPU times
+    exceeded_pct: float | None = None  # the user's bound on the total, where the total broke it
+
+    @property
+    def total_ratio(self) -> float | None:
+        return self.new_us / self.base_us if self.base_us and self.base.basis == self.new.basis else None
+
+    def having(self, *statuses: Status) -> list[LayerChange]:
+        return [layer for layer in self.layers if layer.status in statuses]
