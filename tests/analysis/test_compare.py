@@ -50,7 +50,8 @@ def statuses(result):
         (scaled(block3_conv=0.5), "improved", {"block3/conv": "faster"}),
         (scaled(conv=2), "regressed", {f"block{n}/conv": "slower" for n in range(8)}),
         (scaled(conv=1.4), "regressed", {f"block{n}/conv": "slower" for n in range(8)}),
-        (scaled(everything=0.5, block3_conv=2), "shifted", {}),  # all but one layer were sped up
+        (scaled(everything=0.5, block3_conv=1.9), "regressed", {"block3/conv": "slower"}),
+        (scaled(everything=0.5, block1=2, block2=2, block3=2), "shifted", {}),  # the other blocks were sped up
         (scaled(everything=2, block3_conv=0.5), "shifted", {}),
         (scaled(everything=1.5, block3_conv=0.4), "shifted", {"block3/conv": "faster"}),
         (scaled(norm=2, relu=2), "regressed", {name: "slower" for name, kind, _ in NET if kind != "Conv"}),
@@ -230,3 +231,9 @@ def test_single_samples_that_all_scatter_raise_no_alarm():
     factors = np.resize([1, 1.7, 0.6, 1.3, 0.8], len(NET))
     scattered = [(name, kind, time * factor) for (name, kind, time), factor in zip(NET, factors, strict=True)]
     assert statuses(compare(make_run(NET), make_run(scattered))) == {}
+
+
+def test_a_machine_that_changes_speed_within_a_run_hides_nothing():
+    rows = scaled(block3_conv=1.5)
+    samples = measured(rows, seed=1).samples["duration_us"] * np.resize([1, 2], 12)
+    assert statuses(compare(measured(NET), with_samples(rows, samples))) == {"block3/conv": "slower"}

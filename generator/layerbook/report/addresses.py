@@ -47,6 +47,10 @@ def link(source_folder: str, target_folder: str) -> str:
     return f"{root_from(source_folder)}{target_folder}/index.html"
 
 
+def run_link(source_folder: str, path: str) -> str:
+    return link(source_folder, run_folder(path))
+
+
 def picker_link(source_folder: str, new_path: str, base_path: str | None = None) -> str:
     base = f"base={run_id(base_path)}&" if base_path else ""
     return f"{link(source_folder, PICKER)}#{base}new={run_id(new_path)}"

@@ -33,7 +33,7 @@ def find_page(runs: list[tuple[Summary, Searchable]], overrides: Path | None) ->
     entries = [
         {
             "title": title_of(summary.facts),
-            "link": addresses.link("find", addresses.run_folder(summary.path)),
+            "link": addresses.run_link("find", summary.path),
             "structure": structures.setdefault(part.layers, len(structures)),
             "times": msgspec.Raw(part.times),
             "total": summary.totals.duration_us,

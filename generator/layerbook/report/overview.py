@@ -93,7 +93,7 @@ def _add_devices(runs: list[Summary], widgets: Widgets) -> int:
     table.add(TIME_KIND, [run.time_kind for run in firsts])
     for place, (key, device) in enumerate(zip(keys, devices, strict=True)):
         cells = [next((run for run in row if run.fact("device") == device), None) for row in rows]
-        links = [addresses.link("", addresses.run_folder(run.path)) if run else None for run in cells]
+        links = [addresses.run_link("", run.path) if run else None for run in cells]
         times = [run and run.totals.time_us for run in cells]
         table.add(Column(key, device, "us"), times, links=links, hidden=place >= _DEVICES_SHOWN)
     widgets.tables["devices"] = table

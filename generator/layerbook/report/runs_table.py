@@ -28,7 +28,7 @@ def landing_folder(model: str, runs: list[Summary]) -> str:
 def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     runs = [run for group in models.values() for run in group]
     labels = [label for group in models.values() for label in distinct_labels(group)]
-    links = [addresses.link(folder, addresses.run_folder(run.path)) for run in runs]
+    links = [addresses.run_link(folder, run.path) for run in runs]
     # Sorting by time keeps devices, batches and kinds of time apart, so that no order reads as a ranking across them.
     alike = ["device", "batch_size", "time_kind"]
     within = {"time_us": alike, "inputs_per_s": alike, "place": [*alike, "time_us"]}

@@ -29,6 +29,7 @@ _FAST_PERCENTILE = 10
 _STANDARD_ERRORS = 3
 _RESOLUTION_US = 1.0  # many profilers round to this
 _LEAST_OWN_CHANGE = 0.03
+_MOST_HIDDEN = 0.15  # of the sum of layers
 _STAYED_PUT = 0.1  # as a logarithm: about 10%
 _LEAST_PEERS = 3
 _LEAST_FOR_SCATTER = 10
@@ -76,6 +77,20 @@ def shifts(change: Floats, weight: Floats, family: Ints) -> tuple[float, Floats]
     return common, np.where(np.isnan(own), common, own)
 
 
+def steadied(samples: Floats) -> Floats:
+    """Without the shift that the larger layers share in each step.
+
+    A machine can change its speed within a run, and the medians of two layers then come from different speeds.
+    """
+    typical = np.median(samples, axis=1)
+    larger = (typical >= np.median(typical)) & (typical > 0)
+    if larger.sum() < _LEAST_FOR_SCATTER:
+        return samples
+    speeds = np.median(samples[larger] / typical[larger, None], axis=0)
+    steady: Floats = samples / np.where(speeds > 0, speeds, 1)
+    return steady
+
+
 def standard_error(samples: Floats) -> Floats:
     """Of the logarithm of each layer's median, from the median absolute deviation of its steps.
 
@@ -99,8 +114,9 @@ def judge(base: Floats, new: Floats, family: Ints) -> Judgement:
     """Compare the samples of matched layers."""
     has_noise = min(base.shape[1], new.shape[1]) >= LEAST_STEPS
     margins = WITH_NOISE if has_noise else WITHOUT_NOISE
-    before, after = np.median(base, axis=1), np.median(new, axis=1)
     fast = [np.percentile(samples, _FAST_PERCENTILE, axis=1) for samples in (base, new)]
+    base, new = steadied(base), steadied(new)
+    before, after = np.median(base, axis=1), np.median(new, axis=1)
     weight = np.minimum(before, after)
     shift, of_family = shifts(_change(before, after), weight, family)
     if has_noise:
@@ -110,9 +126,11 @@ def judge(base: Floats, new: Floats, family: Ints) -> Judgement:
 
     def stands_out(sign: int) -> Mask:
         by_median = _beyond(sign * _change(before, after), weight, family, margins, noise)
-        # What stayed put while the rest got faster is not slower: someone may have sped the rest up.
-        moved = sign * _change(before, after) > _LEAST_OWN_CHANGE
-        return moved & by_median & _beyond(sign * _change(*fast), weight, family, margins, np.zeros(len(base)))
+        found = by_median & _beyond(sign * _change(*fast), weight, family, margins, np.zeros(len(base)))
+        # A faster machine can hide a layer's slowdown wholly. But where much of the model only failed to keep up,
+        # more likely someone sped up the rest.
+        hidden = found & (sign * _change(before, after) <= _LEAST_OWN_CHANGE)
+        return found if sign > 0 and before[hidden].sum() <= _MOST_HIDDEN * before.sum() else found & ~hidden
 
     excess = after - np.exp(shift) * before
     whole = np.exp(shift) * before.sum()

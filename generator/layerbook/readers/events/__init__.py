@@ -9,7 +9,8 @@ from layerbook.model.errors import CompanionError, TraceError
 from layerbook.model.run import Run
 from layerbook.readers.events import chrome, mxnet, onnxruntime, pytorch, tensorflow1, xprof
 from layerbook.readers.events.core.assemble import assemble
-from layerbook.readers.events.core.table import Events, decode_events
+from layerbook.readers.events.core.decode import decode_events
+from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.core.timeline import Timeline
 from layerbook.readers.source import Source
 

@@ -87,7 +87,8 @@ def explaining(result: Comparison) -> list[LayerChange]:
 
 
 def status_text(layer: LayerChange) -> str:
-    return f"{layer.status} on the host" if layer.on_host else layer.status
+    hidden = layer.status == "slower" and judged_times(layer)[2] <= 0
+    return layer.status + " than the rest" * hidden + " on the host" * layer.on_host
 
 
 def judged_times(layer: LayerChange) -> tuple[float | None, float | None, float]:
