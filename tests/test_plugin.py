@@ -1,3 +1,4 @@
+import html
 import logging
 import re
 import subprocess
@@ -72,13 +73,13 @@ def test_serve_follows_the_traces_folder(tmp_path, command):
     address = free_address()
     with subprocess.Popen([sys.executable, "-m", *command, "-a", address], cwd=tmp_path) as server:
         try:
-            assert comes_to(address, lambda html: "400 µs" in html)
+            assert comes_to(address, lambda page: "400 µs" in page)
             write(tmp_path, {"traces/new/added-net.csv": TABLE})
-            assert comes_to(address, lambda html: "added-net" in html)
+            assert comes_to(address, lambda page: "added-net" in page)
             write(tmp_path, {"traces/first.csv": TABLE + "fc,Gemm,77\n"})
-            assert comes_to(address, lambda html: "477 µs" in html)
+            assert comes_to(address, lambda page: "477 µs" in page)
             (tmp_path / "traces/new/added-net.csv").unlink()
-            assert comes_to(address, lambda html: "added-net" not in html)
+            assert comes_to(address, lambda page: "added-net" not in page)
         finally:
             server.terminate()
 
@@ -122,20 +123,31 @@ def test_a_wrong_embed_says_what_is_possible(tmp_path, caplog, request_, advice)
 
 
 def test_setting_html_aside_changes_no_page():
-    def squeezed(html):
-        return re.sub(r"\s+", "", html)
+    def squeezed(text):
+        return re.sub(r"\s+", "", text)
 
     for name, content in site_module.build_site(SAMPLES).files.items():
         if name.endswith(".md"):
             text = content.decode().split("---\n", 2)[2]
             rest, blocks = set_blocks_aside(text)
-            html = markdown.markdown(rest, extensions=["tables"])
+            page = markdown.markdown(rest, extensions=["tables"])
             for number, block in enumerate(blocks):
-                html = html.replace(f"<!--layerbook-block-{number}-->", block)
-            assert squeezed(html) == squeezed(markdown.markdown(text, extensions=["tables"]))
+                page = page.replace(f"<!--layerbook-block-{number}-->", block)
+            assert squeezed(page) == squeezed(markdown.markdown(text, extensions=["tables"]))
 
 
 def test_a_site_near_the_limit_of_github_pages_warns(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(site_module, "NEAR_PAGES_LIMIT_BYTES", 1000)
     build_project(tmp_path, {"traces/net.csv": TABLE})
     assert "GitHub Pages serves 1 GB at most" in caplog.text
+
+
+def test_every_link_of_the_demo_leads_to_a_file(demo_site):
+    pages = [page for page in demo_site.rglob("*.html") if page.name != "404.html"]
+    links = {
+        (page.parent, link)
+        for page in pages
+        for link in re.findall(r' (?:href|src)="([^"#:]+)[#"]', html.unescape(page.read_text()))
+    }
+    assert len(links) > 100
+    assert [link for folder, link in links if not (folder / link).exists()] == []

@@ -51,7 +51,7 @@ def statuses(result):
         (scaled(conv=2), "regressed", {f"block{n}/conv": "slower" for n in range(8)}),
         (scaled(conv=1.4), "regressed", {f"block{n}/conv": "slower" for n in range(8)}),
         (scaled(everything=0.5, block3_conv=1.9), "regressed", {"block3/conv": "slower"}),
-        (scaled(everything=0.5, block1=2, block2=2, block3=2), "shifted", {}),  # the other blocks were sped up
+        (scaled(everything=0.5, block1=2, block2=2), "shifted", {}),  # the other blocks were sped up
         (scaled(everything=2, block3_conv=0.5), "shifted", {}),
         (scaled(everything=1.5, block3_conv=0.4), "shifted", {"block3/conv": "faster"}),
         (scaled(norm=2, relu=2), "regressed", {name: "slower" for name, kind, _ in NET if kind != "Conv"}),

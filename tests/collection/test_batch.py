@@ -1,6 +1,8 @@
 import errno
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -122,3 +124,16 @@ def test_a_fault_in_a_reader_costs_only_its_file(tmp_path, monkeypatch):
     site = build_site(write(tmp_path, {"odd.csv": TABLE + "odd,Add,1", "fine.csv": TABLE}))
     assert list(site.entries) == ["fine.csv"]
     assert list(map(str, site.problems)) == ["odd.csv: a fault in Layerbook (ZeroDivisionError); please report it"]
+
+
+def test_workers_end_when_their_parent_is_killed():
+    script = """
+import os, signal, time
+from layerbook.collection.parallel import in_parallel
+for _ in in_parallel(time.sleep, [0, 300], [10**7] * 2):
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+    # The output only closes once every worker has ended.
+    environment = os.environ | {"LAYERBOOK_JOBS": "2"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGKILL

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from typing import TypeVar
@@ -64,7 +67,7 @@ def _until_a_death(
 ) -> Iterator[tuple[int, Result]]:
     import loky
 
-    pool = loky.ProcessPoolExecutor(jobs, initializer=_leave_interrupts_to_parent)
+    pool = loky.ProcessPoolExecutor(jobs, initializer=_follow, initargs=(os.getpid(),))
     try:
         futures = {pool.submit(_each, work, [items[place] for place in batch]): batch for batch in batches}
         for future in as_completed(futures) if jobs > 1 else futures:
@@ -79,7 +82,14 @@ def _each(work: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     return list(map(work, items))
 
 
-def _leave_interrupts_to_parent() -> None:
-    import signal
+def _follow(parent: int) -> None:
+    """A worker leaves Ctrl-C to its parent, and ends by itself if that is killed."""
+
+    def watch(first: int) -> None:
+        while os.getppid() == first:
+            time.sleep(0.5)
+        os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # On Windows a launcher may stand between the two.
+    threading.Thread(target=watch, args=(parent if os.name == "posix" else os.getppid(),), daemon=True).start()

@@ -54,7 +54,8 @@ def headline_figures(run: Run, totals: Totals) -> list[Figure]:
             rate_text += f" in {human(100 * coverage, 'pct')} of layer time"
         figures.append(Figure("Work", human(totals.flops, "flops"), ", ".join(filter(None, [origin, rate_text]))))
     if totals.peak_memory_bytes:
-        figures.append(Figure("Peak memory", human(totals.peak_memory_bytes, "bytes"), "the most in use at once"))
+        remark = run.origins.get("in_use_bytes", "the most in use at once")
+        figures.append(Figure("Peak memory", human(totals.peak_memory_bytes, "bytes"), remark))
     return figures
 
 

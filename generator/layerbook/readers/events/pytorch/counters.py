@@ -48,6 +48,7 @@ def add_memory(timeline: Timeline, events: Events, forest: Forest, layers: Layer
     }
     timeline.peak_memory_bytes = float(np.nan_to_num(totals).max()) or None
     if not on_device.any():
+        timeline.origins["in_use_bytes"] = "lower bound"
         timeline.notes.append(Note("Memory on the CPU counts only what was allocated while the profiler ran."))
 
 
