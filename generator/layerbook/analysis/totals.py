@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
 from layerbook.model.layers import LARGEST, ratio_parts
 from layerbook.model.run import Floats, Ints, Run
@@ -62,10 +63,8 @@ class Groups:
 
 
 def group_by(run: Run, labels: list[str]) -> Groups:
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(label, len(places)) for label in labels], dtype=np.int64)
+    names, codes = numbered(labels)
     order = np.argsort(-np.bincount(codes, times(run)), kind="stable")
-    names = list(places)
     return Groups(run, [names[place] for place in order], np.argsort(order)[codes])
 
 

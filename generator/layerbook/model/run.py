@@ -1,4 +1,7 @@
-"""One profiled run of one model: what every reader yields and every page shows."""
+"""One profiled run of one model: what every reader yields and every page shows.
+
+The structs here are written into users' exports as they are; see `stored.py` before you change one.
+"""
 
 from __future__ import annotations
 

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from layerbook.model.codes import numbered
 from layerbook.model.run import Ints, Run
 
 Pairs = list[tuple[int, int]]
@@ -63,8 +64,7 @@ def _renamed_tokens(base: list[str], new: list[str]) -> set[str]:
 
 
 def _codes(base: Sequence[Hashable], new: Sequence[Hashable]) -> list[Ints]:
-    places: dict[Hashable, int] = {}
-    return [np.array([places.setdefault(key, len(places)) for key in keys], dtype=np.int64) for keys in (base, new)]
+    return np.split(numbered([*base, *new])[1], [len(base)])
 
 
 def _align_in_windows(base: Ints, new: Ints) -> Pairs:

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from layerbook.model.codes import numbered
 from layerbook.model.kernel_names import kernel_family, short_kernel_name
 from layerbook.model.run import Floats, Ints, Kernel, Mask, Note, Step
 from layerbook.readers.events.core.coverage import covered_us
@@ -25,14 +26,8 @@ def adopt_orphans(calls: Calls, work: Work) -> None:
     work.call[orphans] = calls.extend([labels[name] for name in names], work.launch[orphans])
 
 
-def name_codes(work: Work) -> tuple[list[str], Ints]:
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(name, len(places)) for name in work.names], dtype=np.int64)
-    return list(places), codes
-
-
 def kernel_table(work: Work) -> list[Kernel]:
-    names, codes = name_codes(work)
+    names, codes = numbered(work.names)
     kernels = ~work.is_copy
     codes, durations = codes[kernels], (work.end - work.start)[kernels] / 1000
     launches, times = np.bincount(codes, minlength=len(names)), np.bincount(codes, durations, len(names))
@@ -62,7 +57,7 @@ def add_activity(steps: list[Step], work: Work, begin: Ints, finish: Ints) -> li
     for device, duration in zip(work.device, (work.end - work.start).tolist(), strict=True):
         loads[device] += duration
     own = np.array(work.device, dtype=object) == loads.most_common(1)[0][0]
-    names, codes = name_codes(work)
+    names, codes = numbered(work.names)
     talks = np.array([kernel_family(name) == "communication" for name in names])[codes]
 
     def covered(chosen: Mask) -> list[float]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
 from layerbook.model.errors import TraceError
 from layerbook.model.families import family_of_name, family_of_type
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.run import Floats, Ints, LayerKernel
-from layerbook.readers.events.core.gpu import name_codes
-from layerbook.readers.events.core.timeline import Calls, Label, Work
+from layerbook.readers.events.core.timeline import Calls, Work
 
 _MOST_LAYERS = 150_000
 _MOST_SAMPLES = 50_000_000
@@ -45,8 +45,7 @@ class Lineup:
 
 def line_up(calls: Calls, step: Ints, step_count: int) -> Lineup:
     """A layer is the n-th call with one label in each step."""
-    places: dict[Label, int] = {}
-    label = np.array([places.setdefault(one, len(places)) for one in calls.labels], dtype=np.int64)
+    _, label = numbered(calls.labels)
     kept = np.flatnonzero(step >= 0)
     kept = kept[np.lexsort((calls.start[kept], label[kept], step[kept]))]
     opens_group = np.append(True, (np.diff(label[kept]) != 0) | (np.diff(step[kept]) != 0))
@@ -95,7 +94,7 @@ def measure_columns(calls: Calls, lineup: Lineup) -> dict[str, Floats]:
 
 def kernels_by_layer(work: Work, lineup: Lineup) -> tuple[list[LayerKernel], list[str | None]]:
     """Each kernel's part in each layer, and the short name of each layer's main kernel."""
-    names, codes = name_codes(work)
+    names, codes = numbered(work.names)
     kept = lineup.layer[work.call] >= 0
     pairs, pair = np.unique(lineup.layer[work.call[kept]] * len(names) + codes[kept], return_inverse=True)
     cells, size = pair * lineup.step_count + lineup.step[work.call[kept]], len(pairs) * lineup.step_count

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from layerbook.model.codes import numbered
 from layerbook.model.run import Ints, Mask, Operator
 from layerbook.readers.events.core.table import Events
 
@@ -103,13 +104,12 @@ def _parents(tracks: list[int], starts: list[int], ends: list[int]) -> tuple[Int
 
 
 def operator_table(forest: Forest, names: list[str]) -> list[Operator]:
-    places: dict[str, int] = {}
-    codes = np.array([places.setdefault(name, len(places)) for name in names], dtype=np.int64)
+    distinct, codes = numbered(names)
     # An operator that only dispatches to itself is one call, as in PyTorch's `key_averages()`.
     child_counts = np.bincount(forest.parent + 1, minlength=len(forest) + 1)[forest.parent + 1]
     own = ~((through(codes, forest.parent) == codes) & (child_counts == 1))
-    self_ns = np.bincount(codes, forest.self_ns, len(places)).tolist()
-    total_ns = np.bincount(codes[own], forest.total_ns[own], len(places)).tolist()
-    calls = np.bincount(codes[own], minlength=len(places)).tolist()
-    operators = [Operator(name, self_ns[i] / 1000, total_ns[i] / 1000, calls[i]) for name, i in places.items()]
+    self_ns = np.bincount(codes, forest.self_ns, len(distinct)).tolist()
+    total_ns = np.bincount(codes[own], forest.total_ns[own], len(distinct)).tolist()
+    calls = np.bincount(codes[own], minlength=len(distinct)).tolist()
+    operators = [Operator(name, self_ns[i] / 1000, total_ns[i] / 1000, calls[i]) for i, name in enumerate(distinct)]
     return sorted(operators, key=lambda operator: (-operator.self_us, operator.name))

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from layerbook.model.codes import numbered
 from layerbook.model.errors import TraceError
 from layerbook.model.run import Floats, Ints
 from layerbook.readers.events.core.timeline import Calls, Mark, Work
@@ -41,8 +42,7 @@ def split_evenly(calls: Calls, count: int) -> list[Mark]:
     """
     own = np.flatnonzero(calls.track == np.bincount(calls.track + 1).argmax() - 1)
     own = own[np.argsort(calls.start[own], kind="stable")]
-    places: dict[str | None, int] = {}
-    codes = np.array([places.setdefault(calls.labels[c].type or calls.labels[c].name, len(places)) for c in own])
+    _, codes = numbered(calls.labels[call].type or calls.labels[call].name for call in own)
     repeats = count - 1 if count > 2 else count
     longest = len(codes) // count
     for period in range(longest, max(longest // 2, longest - 5000), -1):
