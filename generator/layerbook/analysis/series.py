@@ -37,7 +37,7 @@ def mark_incomplete(runs: Iterable[Summary]) -> None:
             if run.heavy_count < _COMPLETE * fullest.heavy_count and run.fact("batch_size") != fullest.fact(
                 "batch_size"
             ):
-                run.incomplete = run.distorted = True
+                run.incomplete = True
 
 
 def latest(runs: Iterable[Summary]) -> list[Summary]:
@@ -68,7 +68,7 @@ class Sweep:
 
 
 def sweeps(runs: Iterable[Summary]) -> list[Sweep]:
-    timed = [run for run in latest(runs) if run.inputs_per_s and not run.distorted]
+    timed = [run for run in latest(runs) if run.inputs_per_s and not run.misleading]
     groups = grouped(timed, _SWEEP, by_time_kind=True)
     return [Sweep(sorted(group, key=lambda run: int(run.fact("batch_size") or 0))) for group in groups if group[1:]]
 
@@ -82,7 +82,7 @@ def variants(runs: list[Summary], baselines: dict[str, Summary]) -> list[tuple[S
         usual = str(run.fact("variant") or "").lower() in _USUAL_BASELINES
         return run.path not in named, not usual, run.fact("precision") not in (None, "fp32")
 
-    timed = [run for run in latest(runs) if run.basis == "step" and run.fact("device") and not run.distorted]
+    timed = [run for run in latest(runs) if run.basis == "step" and run.fact("device") and not run.misleading]
     for group in grouped(timed, ("model", "device", "batch_size", "rank"), by_time_kind=True):
         base = min(group, key=precedence)
         pairs += [(base, run) for run in group if run is not base and run.path not in baselines]
@@ -92,7 +92,7 @@ def variants(runs: list[Summary], baselines: dict[str, Summary]) -> list[tuple[S
 def rankable(runs: Iterable[Summary]) -> list[Summary]:
     """The latest runs that give a step's time at a known batch size on a named device."""
     return [
-        run for run in latest(runs) if run.inputs_per_s and is_named_device(run.fact("device")) and not run.distorted
+        run for run in latest(runs) if run.inputs_per_s and is_named_device(run.fact("device")) and not run.misleading
     ]
 
 

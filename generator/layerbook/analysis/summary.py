@@ -12,9 +12,11 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof
 from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, inputs_per_s
 from layerbook.model.facts import Facts, Value
+from layerbook.model.families import HEAVY
 from layerbook.model.run import Basis, RowKind
 
-_HEAVY = ("convolution", "matmul", "attention")
+# What can tell the runs of one model apart.
+RUN_FACTS = ("framework", "device", "batch_size", "precision", "variant", "rank", "commit", "date")
 
 
 class Summary(Struct):
@@ -32,7 +34,7 @@ class Summary(Struct):
     on_roofline: bool  # FLOPs and bytes are known for most of its time
     training: bool
     heavy_count: int  # of convolutions, matrix products and attention layers, by name: one may have several rows
-    distorted: bool  # its times would mislead, so it takes no part in sweeps and rankings
+    distorted: bool  # it was recorded in a way that does not time the real work
     incomplete: bool = False  # it lacks layers that the model has at other batch sizes
 
     def fact(self, name: str) -> Value | None:
@@ -41,6 +43,11 @@ class Summary(Struct):
     @property
     def model(self) -> str:
         return str(self.fact("model"))
+
+    @property
+    def misleading(self) -> bool:
+        """Such a run takes no part in sweeps and rankings."""
+        return self.distorted or self.incomplete
 
     @property
     def time_kind(self) -> str:
@@ -70,7 +77,7 @@ def summarise(evidence: Evidence) -> Summary:
         on_roofline=bool(totals.intensity and totals.gflops_per_s and flops_coverage(run) >= ENOUGH_COVERAGE),
         training="backward" in run.values("phase"),
         heavy_count=len(
-            {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in _HEAVY}
+            {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in HEAVY}
         ),
         distorted=any(note.kind == "doubt" for note in run.notes),
     )
@@ -88,8 +95,7 @@ def describe(facts: Facts, names: tuple[str, ...]) -> str:
 
 def distinct_labels(runs: list[Summary]) -> list[str]:
     """For the runs of one model, the fewest words that tell them apart."""
-    names = ("framework", "device", "batch_size", "precision", "variant", "rank", "commit", "date")
-    differing = tuple(name for name in names if len({run.fact(name) for run in runs}) > 1)
+    differing = tuple(name for name in RUN_FACTS if len({run.fact(name) for run in runs}) > 1)
     if "commit" in differing:
         differing = tuple(name for name in differing if name != "date")
     labels = [describe(run.facts, differing) for run in runs]

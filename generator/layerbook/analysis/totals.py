@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
-from layerbook.model.layers import LARGEST, ratio_parts
+from layerbook.model.layers import LARGEST, divide, ratio_parts
 from layerbook.model.run import Floats, Ints, Run
 
 ENOUGH_COVERAGE = 0.5  # for a rate to stand for the whole run
@@ -96,8 +96,7 @@ def combine(run: Run, key: str, codes: Ints, size: int) -> Floats:
             below = run.numbers(below_key)
             above = values * below
         known = ~np.isnan(above + below)
-        sums = np.bincount(codes[known], below[known], size)
-        np.divide(np.bincount(codes[known], above[known], size), sums, out=result, where=sums > 0)
+        result = divide(np.bincount(codes[known], above[known], size), np.bincount(codes[known], below[known], size))
     return result
 
 

@@ -53,7 +53,7 @@ def _print_verdict(out: Printer, result: Comparison) -> None:
         out.line(f"- {caution}")
     if layers := words.explaining(result):
         out.line()
-        rows = ([words.status_text(one), one.name, *_times(*words.judged_times(one))] for one in layers[:_MOST_ROWS])
+        rows = ([words.status_text(one), one.name, *_times(*one.judged_times)] for one in layers[:_MOST_ROWS])
         out.table(["Status", "Layer", *_TIMES], rows)
         if layers[_MOST_ROWS:]:
             out.line(f"Another {len(layers) - _MOST_ROWS:,} stand out; --json lists them all.")

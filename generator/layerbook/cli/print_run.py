@@ -5,15 +5,15 @@ from __future__ import annotations
 from layerbook.analysis.breakdown import by_family, slowest
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.totals import shares_pct, totals_of
+from layerbook.analysis.totals import shares_pct
 from layerbook.cli.printer import Printer
 from layerbook.model.run import Run
 from layerbook.model.units import human, listed
 from layerbook.report.figures import fact_figures, gain_text, headline_figures
 
 
-def _print_findings(out: Printer, run: Run) -> None:
-    findings = find(Evidence(run))
+def _print_findings(out: Printer, evidence: Evidence) -> None:
+    findings = find(evidence)
     for title, kinds in (("What to look at first", ("headline", "fix")), ("Doubts about the measurement", ("doubt",))):
         rows = []
         for one in (finding for finding in findings if finding.kind in kinds):
@@ -29,12 +29,13 @@ def _print_findings(out: Printer, run: Run) -> None:
 
 
 def print_run(run: Run) -> None:
-    out, totals = Printer(), totals_of(run)
+    out, evidence = Printer(), Evidence(run)
+    totals = evidence.totals
     out.line(f"{run.fact('model')} ({run.producer})", "bold")
     out.line("; ".join(f"{f.label}: {f.value}" + (f" ({f.remark})" if f.remark else "") for f in fact_figures(run)))
     out.line()
     out.table(["", ">", ""], headline_figures(run, totals))
-    _print_findings(out, run)
+    _print_findings(out, evidence)
 
     families = by_family(run)
     durations = families.combined("duration_us")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -74,7 +74,7 @@ def load_folder(folder: Path, progress: Progress = no_progress) -> Outcomes[Run]
     outcomes: Outcomes[Run] = Outcomes(problems=listing.problems + problems)
     tasks = [Task((entry,), stored.encode, "run") for entry in entries]
     for entry, result in zip(entries, run_tasks(tasks, "Reading traces", progress), strict=True):
-        outcomes.add(result if isinstance(result, TraceError) else with_facts(stored.decode(result), entry))
+        outcomes.add(result if isinstance(result, TraceError) else replace(stored.decode(result), path=entry.path))
     return outcomes
 
 

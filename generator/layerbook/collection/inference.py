@@ -6,6 +6,7 @@ import re
 from collections import Counter
 
 from layerbook.model.facts import Facts, facts_from
+from layerbook.model.families import HEAVY
 from layerbook.model.run import Run
 from layerbook.model.shapes import parse_shapes
 
@@ -63,6 +64,6 @@ def _precision(run: Run) -> str | None:
     """The precision in which convolutions, matrix products and attention spend most of their time."""
     times: dict[str, float] = {}
     for family, precision, time in zip(*map(run.values, ("family", "precision", "duration_us")), strict=True):
-        if precision and time and family in ("convolution", "matmul", "attention"):
+        if precision and time and family in HEAVY:
             times[precision] = times.get(precision, 0) + time
     return max(times, key=times.__getitem__, default=None)

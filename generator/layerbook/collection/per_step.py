@@ -7,18 +7,9 @@ from dataclasses import replace
 from msgspec import structs
 
 from layerbook.model.columns import COLUMNS
-from layerbook.model.run import Note, Run
+from layerbook.model.run import Note, Run, Step
 
-_STEP_TIMES = (
-    "step_us",
-    "layers_us",
-    "outside_us",
-    "gpu_busy_us",
-    "gpu_idle_us",
-    "copy_us",
-    "comm_us",
-    "exposed_comm_us",
-)
+_STEP_TIMES = [name for name in Step.__struct_fields__ if name.endswith("_us")]
 
 
 def per_step(run: Run, steps: int) -> Run:

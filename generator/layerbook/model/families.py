@@ -17,6 +17,7 @@ FAMILIES = (
     "communication",
     "other",
 )
+HEAVY = ("convolution", "matmul", "attention")  # they do nearly all of a model's arithmetic
 
 # Each family has fragments, which match anywhere in the type with its punctuation removed, and words, which must
 # stand alone (`add` is not in `padding`). The first family to match wins, so a fused `ConvRelu` is a convolution.

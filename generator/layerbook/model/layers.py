@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from layerbook.model.columns import ALWAYS, COLUMNS
 from layerbook.model.errors import TraceError
@@ -67,11 +68,12 @@ def _derive(columns: dict[str, Any]) -> None:
         columns["dram_bytes"] = columns["dram_read_bytes"] + columns["dram_write_bytes"]
     for key in ("intensity", "gflops_per_s"):
         above, below, scale = ratio_parts(key, columns)
-        if below in columns and not np.isnan(ratios := _divide(columns[above], columns[below])).all():
+        if below in columns and not np.isnan(ratios := divide(columns[above], columns[below])).all():
             columns[key] = ratios * scale
 
 
-def _divide(above: Floats, below: Floats) -> Floats:
+def divide(above: NDArray[np.number[Any]], below: NDArray[np.number[Any]]) -> Floats:
+    """Unknown where there is nothing to divide by."""
     ratios = np.full(len(above), np.nan)
     np.divide(above, below, out=ratios, where=below > 0)
     return ratios

@@ -25,6 +25,7 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Basis = Literal["step", "capture"]
 RowKind = Literal["layer", "operator", "kernel"]
+StepState = Literal["steady", "warm-up", "stub", "incomplete"]
 ColumnOrigin = Literal["estimated", "inferred", "lower bound"]
 
 
@@ -76,7 +77,7 @@ class LayerKernel(Struct):
 
 class Step(Struct):
     label: str
-    state: Literal["steady", "warm-up", "stub", "incomplete"]
+    state: StepState
     step_us: float
     layers_us: float
     outside_us: float | None = None

@@ -14,6 +14,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from layerbook.model.checks import first_fault
+from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
 from layerbook.model.errors import TraceError
 from layerbook.model.facts import Facts
@@ -57,17 +58,17 @@ class _Stored(_Versioned):
 
 
 def encode(run: Run) -> bytes:
-    names: dict[str, int] = {}
+    names, codes = numbered(part.name for part in run.layer_kernels)
     parts = [
-        (part.layer, names.setdefault(part.name, len(names)), part.launches, part.duration_us)
-        for part in run.layer_kernels
+        (part.layer, code, part.launches, part.duration_us)
+        for part, code in zip(run.layer_kernels, codes.tolist(), strict=True)
     ]
     stored = _Stored(
         VERSION,
         **{name: getattr(run, name) for name in _PLAIN},
         layers={key: run.values(key) for key in run.columns},
         samples={key: matrix.tolist() for key, matrix in run.samples.items()},
-        kernel_names=list(names),
+        kernel_names=names,
         layer_kernels=parts,
     )
     return msgspec.json.encode(stored)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from layerbook.model.kernel_names import kernel_family, short_kernel_name
-from layerbook.model.run import Capture, Kernel
+from layerbook.model.run import Capture, Kernel, LayerKernel
 
 
 def sum_known(values: Iterable[float | None]) -> float | None:
@@ -34,6 +34,15 @@ def by_name(kernels: Iterable[Kernel]) -> list[Kernel]:
     for kernel in kernels:
         groups.setdefault(kernel.name, []).append(kernel)
     return sorted((merged(name, parts) for name, parts in groups.items()), key=lambda kernel: -kernel.duration_us)
+
+
+def layer_kernels(indices: Iterable[int], parts: Iterable[list[Kernel]]) -> list[LayerKernel]:
+    """From each layer's index, and its kernels by name."""
+    return [
+        LayerKernel(index, kernel.name, kernel.launches or 0, kernel.duration_us)
+        for index, part in zip(indices, parts, strict=True)
+        for kernel in part
+    ]
 
 
 def capture_of(kernels: list[Kernel]) -> Capture:

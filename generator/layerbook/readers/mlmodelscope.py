@@ -9,9 +9,9 @@ from layerbook.model.errors import CompanionError, NotATraceError
 from layerbook.model.facts import facts_from
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.layers import make_layers
-from layerbook.model.run import Kernel, LayerKernel, Note, Run
+from layerbook.model.run import Kernel, Note, Run
 from layerbook.readers import table
-from layerbook.readers.kernel_rows import by_name, capture_of, merged, sum_known
+from layerbook.readers.kernel_rows import by_name, capture_of, layer_kernels, merged, sum_known
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Grid, Row
 from layerbook.readers.text.sheet import Sheet
@@ -120,11 +120,7 @@ def _add_kernels(run: Run, sheet: Sheet) -> None:
     )
     run.kernels = by_name(kernel for group in launches.values() for kernel, _, _ in group)
     run.capture = capture_of(run.kernels)
-    run.layer_kernels = [
-        LayerKernel(number, kernel.name, kernel.launches or 0, kernel.duration_us)
-        for number, part in zip(run.values("index"), parts, strict=True)
-        for kernel in part
-    ]
+    run.layer_kernels = layer_kernels(run.values("index"), parts)
     run.notes += sheet.notes()
     if strays:
         run.notes.append(Note(f"{strays:,} launches in the kernel table belong to no layer of this table.", "warning"))

@@ -132,7 +132,8 @@ def _split_range(name: str) -> tuple[str | None, str]:
 
 def _add_activity(run: Run, sheet: Sheet, timed: list[tuple[Row, float]]) -> None:
     """A trace knows when each kernel ran, and so how busy its GPU was."""
-    devices = [sheet.text(row, sheet.column("device")) for row, _ in timed]
+    column = sheet.column("device")
+    devices = [sheet.text(row, column) for row, _ in timed]
     main = Counter(devices).most_common(1)[0][0]
     run.facts = facts_from("recorded", device=re.sub(r"\s*\(\d+\)$", "", main))
     start = sheet.required("Start", "start.*")

@@ -31,11 +31,12 @@ def read(source: Source) -> Run:
     kind, name, time = (sheet.required(title, title.replace(" ", "")) for title in ("node type", "name", "avg ms"))
     rows = sheet.grid.rows
     sheet.learn_style(cell for row in rows for cell in row.cells)
-    calls = [sheet.amount(row, sheet.column("timescalled")) for row in rows]
+    called, percent = sheet.column("timescalled"), sheet.column("%")
+    calls = [sheet.amount(row, called) for row in rows]
     each = [sheet.time_us(row, time) for row in rows]
     times = [us and us * (count or 1) for us, count in zip(each, calls, strict=True)]
     stated = _figure(r"Timings \(microseconds\):(?:.*avg=|.*curr=)", lines[banner:])
-    shares = [sheet.amount(row, sheet.column("%")) for row in rows]
+    shares = [sheet.amount(row, percent) for row in rows]
     known = [share for share in shares if share is not None]
     # Call counts are rounded down. Where they vary between runs, the shares of the stated total are the truth.
     if stated and len(known) == len(rows) and abs(sum(known) - 100) < 1 and sum(filter(None, times)) < 0.98 * stated:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from layerbook.analysis.series import speed_ranks
-from layerbook.analysis.summary import Summary, distinct_labels
+from layerbook.analysis.summary import RUN_FACTS, Summary, distinct_labels
 from layerbook.model.columns import Column
 from layerbook.model.facts import FACTS
 from layerbook.model.families import FAMILIES
@@ -17,7 +17,6 @@ TIME = Column("time_us", "Time", "us", "Step time where it is known, else the su
 RATE = Column("inputs_per_s", "Inputs per second", "number", "The batch size over the time.")
 _PLACE = Column("place", "Speed rank", "text", "Among the runs with this device, batch size and kind of time.")
 TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
-_FACTS = ("framework", "device", "batch_size", "precision", "variant", "rank", "commit", "date")
 
 
 def landing_folder(model: str, runs: list[Summary]) -> str:
@@ -32,7 +31,7 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     # Sorting by time keeps devices, batches and kinds of time apart, so that no order reads as a ranking across them.
     alike = ["device", "batch_size", "time_kind"]
     within = {"time_us": alike, "inputs_per_s": alike, "place": [*alike, "time_us"]}
-    options = {"noun": "runs", "filters": ["model"] * (len(runs) > 25) + list(_FACTS[:3]), "sort_within": within}
+    options = {"noun": "runs", "filters": ["model"] * (len(runs) > 25) + list(RUN_FACTS[:3]), "sort_within": within}
     table = Table(preview=25, interactive=len(runs) > 1, options=options)
     if with_models:
         landings = {model: addresses.link(folder, landing_folder(model, group)) for model, group in models.items()}
@@ -42,11 +41,11 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     table.add(
         Column("run", "Run", "text", "What sets the run apart within its model."), shown, links=links, hidden=all(alone)
     )
-    for name in _FACTS:
+    for name in RUN_FACTS:
         column = Column(
             name, FACTS[name].label, "id" if name in ("batch_size", "rank") else "text", FACTS[name].meaning
         )
-        table.add(column, [run.fact(name) for run in runs], hidden=name not in _FACTS[:3])
+        table.add(column, [run.fact(name) for run in runs], hidden=name not in RUN_FACTS[:3])
     table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
     table.add(RATE, [None if run.incomplete else run.inputs_per_s for run in runs], hidden=with_models)
     ranks = speed_ranks(runs) if with_models else {}

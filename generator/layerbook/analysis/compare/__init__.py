@@ -79,7 +79,7 @@ def _changes(base: Run, new: Run, pairs: Pairs, judged: list[statistics.Judgemen
         changes.append(change(i, j, _STATUS[direction], on_host=bool(direction) and direction != own))
     changes += [change(i, None, "removed") for i in sorted(set(range(len(old_rows))) - {i for i, _ in pairs})]
     changes += [change(None, j, "added") for j in sorted(set(range(len(new_rows))) - {j for _, j in pairs})]
-    return sorted(changes, key=lambda layer: -layer.size_us)
+    return sorted(changes, key=lambda layer: -abs(layer.judged_times[2]))
 
 
 def _cautions(base: Run, new: Run) -> list[str]:

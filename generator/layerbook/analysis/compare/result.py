@@ -31,9 +31,10 @@ class LayerChange(Struct):
         return (self.new_us or 0) - (self.base_us or 0)
 
     @property
-    def size_us(self) -> float:
-        """How large the change is that the status speaks of."""
-        return abs((self.new_host_us or 0) - (self.base_host_us or 0) if self.on_host else self.change_us)
+    def judged_times(self) -> tuple[float | None, float | None, float]:
+        """Before, after and the change, of the time that earned the layer its status."""
+        before, after = (self.base_host_us, self.new_host_us) if self.on_host else (self.base_us, self.new_us)
+        return before, after, (after or 0) - (before or 0)
 
 
 @dataclass

@@ -117,19 +117,19 @@ def judge(base: Floats, new: Floats, family: Ints) -> Judgement:
     fast = [np.percentile(samples, _FAST_PERCENTILE, axis=1) for samples in (base, new)]
     base, new = steadied(base), steadied(new)
     before, after = np.median(base, axis=1), np.median(new, axis=1)
-    weight = np.minimum(before, after)
-    shift, of_family = shifts(_change(before, after), weight, family)
+    weight, change = np.minimum(before, after), _change(before, after)
+    shift, of_family = shifts(change, weight, family)
     if has_noise:
         noise = _STANDARD_ERRORS * np.hypot(standard_error(base), standard_error(new))
     else:
-        noise = np.full(len(base), _STANDARD_ERRORS * scatter(_change(before, after) - of_family, weight))
+        noise = np.full(len(base), _STANDARD_ERRORS * scatter(change - of_family, weight))
 
     def stands_out(sign: int) -> Mask:
-        by_median = _beyond(sign * _change(before, after), weight, family, margins, noise)
+        by_median = _beyond(sign * change, weight, family, margins, noise)
         found = by_median & _beyond(sign * _change(*fast), weight, family, margins, np.zeros(len(base)))
         # A faster machine can hide a layer's slowdown wholly. But where much of the model only failed to keep up,
         # more likely someone sped up the rest.
-        hidden = found & (sign * _change(before, after) <= _LEAST_OWN_CHANGE)
+        hidden = found & (sign * change <= _LEAST_OWN_CHANGE)
         return found if sign > 0 and before[hidden].sum() <= _MOST_HIDDEN * before.sum() else found & ~hidden
 
     excess = after - np.exp(shift) * before

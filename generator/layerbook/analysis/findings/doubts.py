@@ -11,6 +11,7 @@ import numpy as np
 from layerbook.analysis.devices import find_device
 from layerbook.analysis.findings.evidence import Claim, Evidence
 from layerbook.analysis.twins import shapes_of
+from layerbook.model.layers import LARGEST
 from layerbook.model.precision import element_bytes
 from layerbook.model.run import Floats
 from layerbook.model.shapes import parse_shapes
@@ -52,14 +53,14 @@ def slow_stretch(evidence: Evidence) -> Claim | None:
 
 def _output_bytes(evidence: Evidence) -> Floats:
     run = evidence.run
-    sizes = run.numbers("output_bytes").copy()
+    sizes = run.numbers("output_bytes")
     flops, precisions = run.numbers("flops"), run.values("precision")
     for position, text in enumerate(shapes_of(run)[1]):
         size = element_bytes(precisions[position] or str(run.fact("precision") or "")) or 4
         if not np.isnan(sizes[position]):
             continue
         if shapes := parse_shapes(text):
-            sizes[position] = min(math.prod(shapes[0]) * size, 1e30)
+            sizes[position] = min(math.prod(shapes[0]) * size, LARGEST)
         elif _ONE_FLOP_PER_OUTPUT.fullmatch(evidence.types[position]):
             sizes[position] = flops[position] * size
     return sizes

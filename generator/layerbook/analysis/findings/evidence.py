@@ -54,6 +54,11 @@ class Evidence:
         return self.run.values("family")
 
     @cached_property
+    def positions(self) -> dict[int, int]:
+        """By index."""
+        return {index: position for position, index in enumerate(self.run.values("index"))}
+
+    @cached_property
     def twins(self) -> list[Twins]:
         return find_twins(self.run)
 

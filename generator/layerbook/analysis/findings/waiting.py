@@ -72,9 +72,8 @@ def exposed_communication(evidence: Evidence) -> Claim | None:
 def tiny_kernels(evidence: Evidence) -> Claim | None:
     """A hundred launches or more, and at least a third of all, are of kernels under 5 µs that take 5% of the time."""
     run = evidence.run
-    positions = {index: place for place, index in enumerate(run.values("index"))}
     parts = [
-        (positions[part.layer], part.launches, part.duration_us)
+        (evidence.positions[part.layer], part.launches, part.duration_us)
         for part in run.layer_kernels
         if not part.name.startswith("Mem")
     ]

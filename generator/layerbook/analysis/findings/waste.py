@@ -10,6 +10,7 @@ from layerbook.analysis.findings.doubts import set_up_layers, undercounted_layer
 from layerbook.analysis.findings.evidence import Claim, Evidence, verb
 from layerbook.analysis.roofline import Roof, plottable
 from layerbook.analysis.scopes import scope_paths
+from layerbook.model.families import HEAVY
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.units import human
 
@@ -81,9 +82,9 @@ def layout_and_copies(evidence: Evidence) -> Claim | None:
         for position, family in enumerate(evidence.families)
         if family == "data movement" and _REARRANGES.search(evidence.types[position] or evidence.names[position])
     }
-    whole_layers, positions = set(costs), {index: place for place, index in enumerate(run.values("index"))}
+    whole_layers = set(costs)
     for part in run.layer_kernels:
-        position = positions[part.layer]
+        position = evidence.positions[part.layer]
         if position not in whole_layers and evidence.families[position] in _ANCHORS and _is_layout_kernel(part.name):
             costs[position] = costs.get(position, 0) + part.duration_us
     found = sorted((p for p in costs if costs[p] and p not in set_up), key=costs.__getitem__, reverse=True)
@@ -108,7 +109,7 @@ def below_roof(evidence: Evidence) -> Claim | None:
     run, roof = evidence.run, evidence.roof
     if not isinstance(roof, Roof) or run.origins.get("flops") == "lower bound" or run.rows == "operator":
         return None
-    heavy = np.array([family in (*_ANCHORS, "attention") for family in evidence.families])
+    heavy = np.array([family in HEAVY for family in evidence.families])
     fitting = np.array(
         [not roof.precision or kind in (None, run.fact("precision")) for kind in run.values("precision")]
     )

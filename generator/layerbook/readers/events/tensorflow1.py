@@ -39,7 +39,7 @@ def timeline(events: Events) -> Timeline:
     tensors = _tensors(events)
     labels = calls.labels
     calls.describe = lambda call: tensors.get(labels[call].name, {})
-    marks = _marks(events, calls)
+    marks = _marks(events)
     work = _work(events, calls, marks)
     notes = [Note("A timeline has no FLOPs, and names kernels only by their operator.", "limit")]
     if not tensors:
@@ -71,7 +71,7 @@ def _operators(calls: Calls) -> list[Operator]:
     return [Operator(name, time / 1000, time / 1000, counts[name]) for name, time in times.most_common()]
 
 
-def _marks(events: Events, calls: Calls) -> list[Mark]:
+def _marks(events: Events) -> list[Mark]:
     """Each run opens with one `_SOURCE` node on each device, so a run ends where a device's comes again."""
     sources = [
         row for row in events.spans(lambda kind: kind.name == "NoOp").tolist() if events.text(row, "name") == "_SOURCE"

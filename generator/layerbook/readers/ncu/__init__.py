@@ -11,9 +11,9 @@ from layerbook.model.errors import TraceError
 from layerbook.model.facts import Facts, facts_from
 from layerbook.model.families import family_of_type
 from layerbook.model.layers import make_layers
-from layerbook.model.run import Kernel, LayerKernel, Note, Run
+from layerbook.model.run import Kernel, Note, Run
 from layerbook.model.units import counted
-from layerbook.readers.kernel_rows import by_name, capture_of, kernel_columns, merged, sum_known
+from layerbook.readers.kernel_rows import by_name, capture_of, kernel_columns, layer_kernels, merged, sum_known
 from layerbook.readers.ncu import metrics
 from layerbook.readers.ncu.launches import Launch, read_launches
 from layerbook.readers.source import Source
@@ -42,18 +42,19 @@ def read(source: Source) -> Run:
     has_ranges = any(launch.ranges for launch in launches)
     # Launches that follow each other within one range make a layer.
     groups = [list(group) for _, group in groupby(launches, lambda one: one.ranges or id(one))]
-    kernels = list(map(_kernel, launches))
+    parts = [list(map(_kernel, group)) for group in groups]
+    kernels = [kernel for part in parts for kernel in part]
     run = Run(
         format="ncu",
         producer="Nsight Compute",
         basis="capture",
-        columns=make_layers(_columns(groups, has_ranges=has_ranges)),
+        columns=make_layers(_columns(groups, parts, has_ranges=has_ranges)),
         facts=_facts(launches),
         rows="layer" if has_ranges else "kernel",
         ordered=all(launch.count == 1 for launch in launches),
         capture=capture_of(kernels),
         kernels=by_name(kernels),
-        layer_kernels=_layer_kernels(groups) if has_ranges else [],
+        layer_kernels=layer_kernels(range(len(parts)), map(by_name, parts)) if has_ranges else [],
     )
     if any(metrics.misses_tensor_work(launch.metrics) for launch in launches):
         run.origins["flops"] = "lower bound"
@@ -78,8 +79,7 @@ def _precision(launches: list[Launch]) -> str | None:
     return max(work, key=work.__getitem__) if any(work.values()) else None
 
 
-def _columns(groups: list[list[Launch]], *, has_ranges: bool) -> dict[str, list[Any]]:
-    parts = [list(map(_kernel, group)) for group in groups]
+def _columns(groups: list[list[Launch]], parts: list[list[Kernel]], *, has_ranges: bool) -> dict[str, list[Any]]:
     columns = kernel_columns([merged(max(part, key=lambda one: one.duration_us).name, part) for part in parts])
     for way, key in enumerate(("dram_read_bytes", "dram_write_bytes")):
         columns[key] = [
@@ -96,14 +96,6 @@ def _columns(groups: list[list[Launch]], *, has_ranges: bool) -> dict[str, list[
                 name = columns["name"][place] = group[0].ranges[-1]
                 columns["family"][place] = family_of_type(name) if "::" in name else columns["family"][place]
     return columns
-
-
-def _layer_kernels(groups: list[list[Launch]]) -> list[LayerKernel]:
-    return [
-        LayerKernel(layer, kernel.name, kernel.launches or 0, kernel.duration_us)
-        for layer, group in enumerate(groups)
-        for kernel in by_name(map(_kernel, group))
-    ]
 
 
 def _facts(launches: list[Launch]) -> Facts:

@@ -78,7 +78,7 @@ def _layers_table(layers: list[LayerChange], runs: list[str], table: Table, *, j
         runs[1] + layer_link(one.new_index) if one.new_index is not None else runs[0] + layer_link(one.base_index or 0)
         for one in layers
     ]
-    times = [words.judged_times(one) if judged else (one.base_us, one.new_us, one.change_us) for one in layers]
+    times = [one.judged_times if judged else (one.base_us, one.new_us, one.change_us) for one in layers]
     table.add(COLUMNS["name"], [one.name for one in layers], links=links)
     table.add(_STATUS, list(map(words.status_text, layers)))
     for place, column in enumerate((BASE, NEW, CHANGE)):

@@ -17,16 +17,16 @@ def change_pct(ratio: float | None) -> float | None:
 
 
 def verdict_sentence(result: Comparison) -> str:
-    total = _total(result)
+    total, shifts = _total(result), _shifts(result)
     if result.verdict == "unchanged":
         return f"Unchanged: {'no layer stands out, and ' if result.layers else ''}{total}."
     if result.verdict != "shifted":
-        shared = _shifts(result) and f"{_shifts(result)} That part may be the machine's."
+        shared = shifts and f"{shifts} That part may be the machine's."
         return f"{result.verdict.capitalize()}: {listed(_causes(result))}. In all, {total}.{shared}"
     if not result.layers:
         return f"Shifted: {total}, but without matched layers a regression cannot be told from another machine."
     opening = f"Shifted: {total}, but {'no regression' if result.having('slower', 'faster') else 'no layer'} stands out"
-    if shifts := _shifts(result):
+    if shifts:
         return f"{opening}.{shifts} A shift of everything cannot be told from a slower or faster machine."
     most = max(_parts(result), key=lambda part: abs(part[1]))
     return f"{opening} by the margins. The largest change is {most[0]}: {human(most[1], 'change_us')}."
@@ -87,14 +87,8 @@ def explaining(result: Comparison) -> list[LayerChange]:
 
 
 def status_text(layer: LayerChange) -> str:
-    hidden = layer.status == "slower" and judged_times(layer)[2] <= 0
+    hidden = layer.status == "slower" and layer.judged_times[2] <= 0
     return layer.status + " than the rest" * hidden + " on the host" * layer.on_host
-
-
-def judged_times(layer: LayerChange) -> tuple[float | None, float | None, float]:
-    """Before, after and the change, of the time that earned the layer its status."""
-    before, after = (layer.base_host_us, layer.new_host_us) if layer.on_host else (layer.base_us, layer.new_us)
-    return before, after, (after or 0) - (before or 0)
 
 
 def folders_sentence(result: FolderComparison) -> str:

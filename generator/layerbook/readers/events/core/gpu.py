@@ -8,6 +8,7 @@ import numpy as np
 
 from layerbook.model.codes import numbered
 from layerbook.model.kernel_names import kernel_family, short_kernel_name
+from layerbook.model.layers import divide
 from layerbook.model.run import Floats, Ints, Kernel, Mask, Note, Step
 from layerbook.readers.events.core.coverage import covered_us
 from layerbook.readers.events.core.timeline import Calls, Label, Work
@@ -46,9 +47,7 @@ def kernel_table(work: Work) -> list[Kernel]:
 def weighted_means(codes: Ints, values: Floats, weights: Floats, size: int) -> Floats:
     known = ~np.isnan(values)
     above, below = (np.bincount(codes[known], part[known], size) for part in (values * weights, weights))
-    means = np.full(size, np.nan)
-    np.divide(above, below, out=means, where=below > 0)
-    return means
+    return divide(above, below)
 
 
 def add_activity(steps: list[Step], work: Work, begin: Ints, finish: Ints) -> list[Note]:

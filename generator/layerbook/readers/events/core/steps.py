@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 
 from layerbook.model.codes import numbered
 from layerbook.model.errors import TraceError
-from layerbook.model.run import Floats, Ints
+from layerbook.model.run import Floats, Ints, StepState
 from layerbook.readers.events.core.timeline import Calls, Mark, Work
-
-State = Literal["steady", "warm-up", "stub", "incomplete"]
 
 _STUB_SHARE = 0.1  # of the calls in a usual step
 _WARM_UP_FACTOR = 1.5  # times the median of the later steps
@@ -73,9 +70,9 @@ def windows(marks: list[Mark], work: Work | None, work_step: Ints) -> tuple[Ints
     return begin, finish
 
 
-def states(step_us: Floats, call_counts: Ints, warm_up: int | None, *, cold: bool, cut_short: bool) -> list[State]:
+def states(step_us: Floats, call_counts: Ints, warm_up: int | None, *, cold: bool, cut_short: bool) -> list[StepState]:
     usual = np.median(call_counts[call_counts > 0]) if len(call_counts) > 2 else call_counts.max()
-    found: list[State] = ["stub" if count < max(1, _STUB_SHARE * usual) else "steady" for count in call_counts]
+    found: list[StepState] = ["stub" if count < max(1, _STUB_SHARE * usual) else "steady" for count in call_counts]
     if cut_short:  # the last step that has events cannot be shown to have all of them
         found[int(np.flatnonzero(call_counts)[-1])] = "incomplete"
     whole = [step for step, state in enumerate(found) if state == "steady"]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from layerbook.model.layers import LARGEST
 from layerbook.model.run import Ints, Mask, Note
 from layerbook.readers.text.jsontext import without_lone_surrogates
 
@@ -84,7 +85,7 @@ class Events:
             value = float(self.args(row).get(key, "nan"))
         except (TypeError, ValueError, OverflowError):
             return float("nan")
-        return value if abs(value) < 1e30 else float("nan")
+        return value if abs(value) < LARGEST else float("nan")
 
     def top_level(self, key: str) -> Any:
         """A value that stands beside `traceEvents`."""

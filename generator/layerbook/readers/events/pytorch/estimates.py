@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from layerbook.model.layers import LARGEST
 from layerbook.model.precision import element_bytes, precision_of
 from layerbook.model.shapes import Shape, as_shape
 
@@ -135,7 +136,7 @@ def estimate(operator: str, args: dict[str, Any]) -> Estimate | None:
         count = _FORMULAS[operator.removeprefix("aten::")](inputs)
     except (LookupError, ValueError, ZeroDivisionError):
         return None
-    if not 0 < count.flops < 1e30 or min(count.output, default=1) < 1:
+    if not 0 < count.flops < LARGEST or min(count.output, default=1) < 1:
         return None
     size = element_bytes(inputs.precision or "")
     return Estimate(count.flops, count.elements * size if size else None, count.output, inputs.precision)

@@ -68,19 +68,23 @@ def _do_own_work(events: Events, forest: Forest, launching: Ints) -> Mask:
     return working
 
 
-def _scope_paths(events: Events, forest: Forest, places: Ints, step_count: int) -> list[Path]:
-    """The annotations and modules around some operators, outermost first.
+class _Scopes:
+    """Python frames can cross the bounds of annotations, so the two nest apart and are then merged by their starts."""
 
-    Python frames can cross the bounds of annotations, so the two nest apart and are then merged by their starts.
-    """
-    trees = [nest(events, events.spans(test)) for test in (vocabulary.is_annotation, vocabulary.is_module)]
-    innermost = [tree.around(forest.track[places], forest.start[places], forest.end[places]).tolist() for tree in trees]
-    chains = [_chains(tree, _scope_names(events.names(tree.rows), step_count)) for tree in trees]
-    paths = {
-        (first, second): tuple(name for _, name in sorted(chains[0][first] + chains[1][second], key=lambda s: s[0]))
-        for first, second in set(zip(*innermost, strict=True))
-    }
-    return [paths[pair] for pair in zip(*innermost, strict=True)]
+    def __init__(self, events: Events, step_count: int) -> None:
+        self._trees = [nest(events, events.spans(test)) for test in (vocabulary.is_annotation, vocabulary.is_module)]
+        self._chains = [_chains(tree, _scope_names(events.names(tree.rows), step_count)) for tree in self._trees]
+
+    def around(self, forest: Forest, places: Ints) -> list[Path]:
+        """The annotations and modules around some operators, outermost first."""
+        spans = (forest.track[places], forest.start[places], forest.end[places])
+        innermost = list(zip(*(tree.around(*spans).tolist() for tree in self._trees), strict=True))
+        annotations, modules = self._chains
+        paths = {
+            (first, second): tuple(name for _, name in sorted(annotations[first] + modules[second], key=lambda s: s[0]))
+            for first, second in set(innermost)
+        }
+        return [paths[pair] for pair in innermost]
 
 
 def _chains(tree: Forest, names: list[str]) -> list[tuple[tuple[int, str], ...]]:
@@ -108,14 +112,15 @@ def _scope_names(names: list[str], step_count: int) -> list[str]:
 def _labels(events: Events, forest: Forest, names: list[str], places: Ints, step_count: int) -> list[Label]:
     is_dispatch = events.where(lambda kind: kind.name.startswith(DISPATCH))[forest.rows]
     dispatch = forest.outermost_of(is_dispatch)
-    paths = _scope_paths(events, forest, places, step_count)
+    scopes = _Scopes(events, step_count)
+    paths = scopes.around(forest, places)
     # A backward node carries the sequence number of its forward operator: the last one to have that number.
     sequence = events.sequence[forest.rows]
     forward = np.flatnonzero((sequence >= 0) & (dispatch < 0))
     forward = forward[np.argsort(forest.start[forward], kind="stable")] if is_dispatch.any() else forward[:0]
-    origins = dict(zip(sequence[forward].tolist(), _scope_paths(events, forest, forward, step_count), strict=True))
+    origins = dict(zip(sequence[forward].tolist(), scopes.around(forest, forward), strict=True))
     nodes = np.unique(dispatch[dispatch >= 0])
-    node_paths = dict(zip(nodes.tolist(), _scope_paths(events, forest, nodes, step_count), strict=True))
+    node_paths = dict(zip(nodes.tolist(), scopes.around(forest, nodes), strict=True))
     around = dispatch[places]
     cache: dict[tuple[Any, ...], Label] = {}
     labels = []
