@@ -4,9 +4,11 @@ import layerbook
 from helpers import DENSENET, GOOGLENET, INCEPTION, MOBILENET, RESNET, make_run
 from layerbook.analysis.findings import RULES, find
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.totals import totals_of
 from layerbook.analysis.twins import find_twins
 from layerbook.model.run import Kernel, LayerKernel, Note, Operator, Step
 from layerbook.report.figures import gain_text
+from layerbook.report.run_page import gpu
 
 
 def found(run):
@@ -167,3 +169,23 @@ def test_the_ranking_and_its_gains():
 
 def test_nothing_is_ranked_on_distorted_times():
     assert set(found(after("Conv", "Relu", notes=[Note("Launch times only.", "doubt")]))) == {"distorted-times"}
+
+
+@pytest.mark.parametrize("latency_us", [600, 20_000])
+@pytest.mark.parametrize(
+    ("rule", "times"),
+    [
+        ("non-gpu-time", {"gpu_idle_us": 900}),
+        ("outside-layers", {"outside_us": 900}),
+        ("exposed-communication", {"exposed_comm_us": 900, "comm_us": 900}),
+    ],
+)
+def test_parts_of_a_recorded_step_are_not_shares_of_a_declared_latency(rule, times, latency_us):
+    run = make_run(filler(10, 10), facts={"latency_us": latency_us}, **stepped(**times))
+    assert "900 µs, 90% of the recorded step" in found(run)[rule].message
+
+
+def test_gpu_figures_are_shares_of_the_recorded_step():
+    run = make_run(filler(10, 10), facts={"latency_us": 600}, **stepped(gpu_busy_us=100, gpu_idle_us=900))
+    remarks = [figure.remark for figure in gpu.figures(run, totals_of(run))]
+    assert remarks == ["10% of the recorded step", "90% of the recorded step"]

@@ -5,9 +5,25 @@ from __future__ import annotations
 from statistics import median
 
 from layerbook.model.run import Run
+from layerbook.model.units import human
 
 
 def step_median(run: Run, key: str) -> float | None:
     """The median over the steady steps of one of `Step`'s times. Remainders are worked out per step, first."""
     values = [value for step in run.steady_steps if (value := getattr(step, key)) is not None]
     return float(median(values)) if values else None
+
+
+def step_share(run: Run, time_us: float) -> float:
+    """A part of the recorded step is a share of that step, whatever latency is declared."""
+    return time_us / run.step_us if run.step_us else 0.0
+
+
+def of_the_step(run: Run) -> str:
+    """Names the whole that `step_share` speaks of."""
+    return "of the recorded step" if run.basis == "step" and "latency_us" in run.facts else f"of the {run.basis}"
+
+
+def step_share_text(run: Run, time_us: float) -> str:
+    """`41.8% of the step`."""
+    return f"{human(100 * step_share(run, time_us), 'pct')} {of_the_step(run)}"

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from layerbook.analysis.breakdown import layers_making
-from layerbook.analysis.steps import step_median
+from layerbook.analysis.steps import of_the_step, step_median, step_share, step_share_text
 from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, inputs_per_s
 from layerbook.model.facts import FACTS
 from layerbook.model.finding import Finding
@@ -82,11 +82,10 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
     label = f"GPU time of {run.rows}s" if all_on_gpu else f"Sum of {run.rows}s"
     figures.append(Figure(label, human(totals.duration_us, "us"), remark))
     busy, outside = step_median(run, "gpu_busy_us"), step_median(run, "outside_us")
-    if busy and run.step_us:  # these two are parts of the recorded step, whatever latency is declared
-        figures.append(Figure("GPU busy", human(100 * busy / run.step_us, "pct"), f"of the {run.basis}"))
+    if busy and run.step_us:
+        figures.append(Figure("GPU busy", human(100 * step_share(run, busy), "pct"), of_the_step(run)))
     elif outside and run.step_us:
-        share = human(100 * outside / run.step_us, "pct")
-        figures.append(Figure("Outside layers", human(outside, "us"), f"{share} of the {run.basis}"))
+        figures.append(Figure("Outside layers", human(outside, "us"), step_share_text(run, outside)))
     elif totals.gpu_us and not all_on_gpu and totals.time_us:
         share = human(100 * totals.gpu_us / totals.time_us, "pct")
         figures.append(Figure("GPU time", human(totals.gpu_us, "us"), f"{share} of the {totals.time_kind}"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from layerbook.analysis.findings.evidence import Claim, Evidence
-from layerbook.analysis.steps import step_median
+from layerbook.analysis.steps import step_median, step_share, step_share_text
 from layerbook.analysis.totals import total
 from layerbook.model.units import counted, human, significant
 
@@ -27,10 +27,9 @@ def non_gpu_time(evidence: Evidence) -> Claim | None:
         )
         each = np.nan_to_num(run.numbers("non_gpu_us"))
         return Claim(message, np.argsort(-each, kind="stable")[: int((each > 0).sum())].tolist(), off)
-    if not idle or idle < _IDLE * (evidence.totals.step_us or evidence.whole_us):
+    if not idle or step_share(run, idle) < _IDLE:
         return None
-    share = human(100 * idle / (evidence.totals.step_us or evidence.whole_us), "pct")
-    message = f"The GPU stands idle for {human(idle, 'us')}, {share} of the {run.basis}."
+    message = f"The GPU stands idle for {human(idle, 'us')}, {step_share_text(run, idle)}."
     host, launches = total(run, "host_us"), total(run, "launches")
     if not host or not launches:
         return Claim(f"{message} It is waiting for the host.", (), idle)
@@ -45,25 +44,28 @@ def non_gpu_time(evidence: Evidence) -> Claim | None:
 
 def outside_layers(evidence: Evidence) -> Claim | None:
     """Without GPU kernels, 15% of the time lies between layers."""
-    outside = step_median(evidence.run, "outside_us")
-    if not outside or outside < _OUTSIDE * evidence.whole_us:
+    run = evidence.run
+    outside = step_median(run, "outside_us")
+    if not outside or step_share(run, outside) < _OUTSIDE:
         return None
     message = (
-        f"No layer is running for {evidence.cost(outside)}. That time goes to the program around the model, to the "
-        "runtime's dispatch and to the profiler itself; time a run without the profiler to tell which."
+        f"No layer is running for {human(outside, 'us')}, {step_share_text(run, outside)}. That time goes to the "
+        "program around the model, to the runtime's dispatch and to the profiler itself; time a run without the "
+        "profiler to tell which."
     )
     return Claim(message, (), outside)
 
 
 def exposed_communication(evidence: Evidence) -> Claim | None:
     """For 5% of the time, collectives run with no other kernel beside them."""
-    exposed, step = step_median(evidence.run, "exposed_comm_us"), evidence.totals.step_us
-    if not exposed or not step or exposed < _WORTH_TELLING * step:
+    run = evidence.run
+    exposed = step_median(run, "exposed_comm_us")
+    if not exposed or step_share(run, exposed) < _WORTH_TELLING:
         return None
     talking = (p for p, family in enumerate(evidence.families) if family == "communication" and evidence.times[p])
     message = (
-        f"For {human(exposed, 'us')}, {human(100 * exposed / step, 'pct')} of the {evidence.run.basis}, the GPU does "
-        f"nothing but communicate, out of {human(step_median(evidence.run, 'comm_us'), 'us')} of communication in all. "
+        f"For {human(exposed, 'us')}, {step_share_text(run, exposed)}, the GPU does "
+        f"nothing but communicate, out of {human(step_median(run, 'comm_us'), 'us')} of communication in all. "
         "That includes waiting for slower ranks. Overlap it with compute, or send less."
     )
     return Claim(message, evidence.by_time(talking), exposed)

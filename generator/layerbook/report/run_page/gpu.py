@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.steps import step_median
+from layerbook.analysis.steps import step_median, step_share_text
 from layerbook.analysis.totals import Totals
 from layerbook.model.run import Run
 from layerbook.model.units import human
@@ -38,11 +38,10 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
 
 def figures(run: Run, totals: Totals) -> list[Figure]:
     """How the GPU spent a step, and the whole model's counters."""
-    whole = run.basis
     found = [
-        (label, time, human(time, "us"), f"{human(100 * time / totals.time_us, 'pct')} of the {whole}{remark}")
+        (label, time, human(time, "us"), step_share_text(run, time) + remark)
         for label, key, remark in _ACTIVITIES
-        if (time := step_median(run, key)) and totals.time_us
+        if (time := step_median(run, key)) and run.step_us
     ] + [
         ("DRAM read", totals.dram_read_bytes, human(totals.dram_read_bytes, "bytes"), ""),
         ("DRAM written", totals.dram_write_bytes, human(totals.dram_write_bytes, "bytes"), ""),
