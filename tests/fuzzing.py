@@ -19,6 +19,7 @@ import layerbook
 from layerbook.analysis.compare import compare
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.summary import summarise
+from layerbook.collection.loader import entry_of_file, run_of
 from layerbook.model import stored
 from layerbook.report.comparison.as_markdown import as_markdown
 from layerbook.report.comparison.page import comparison_page
@@ -104,10 +105,12 @@ def exercise(path, original):
     assert not any(time is not None and not 0 <= time < float("inf") for time in run.values("duration_us"))
     evidence, result = Evidence(run), compare(original, run)
     run_page(evidence, None), searchable(run), comparison_page(result, "changes/x", None), as_markdown(result)
+    with entry_of_file(path) as entry:
+        exported = run_of(stored.decode(stored.encode(entry.read())), entry)
+    assert msgspec.json.encode(run_json(exported)) == msgspec.json.encode(run_json(run))
     run.facts["model"] = original.facts["model"]
     model, summaries = run.fact("model"), [summarise(Evidence(original)), summarise(evidence)]
     overview_page({model: summaries}, [], [], [], None), model_page(model, summaries, [], None)
-    assert msgspec.json.encode(run_json(stored.decode(stored.encode(run)))) == msgspec.json.encode(run_json(run))
     return run
 
 

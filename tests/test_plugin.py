@@ -9,8 +9,8 @@ import pytest
 from mkdocs.exceptions import Abort
 
 from helpers import MKDOCS, SAMPLES, TABLE, build_project, comes_to, free_address, write
+from layerbook import build as site_module
 from layerbook.plugin.conversion import set_blocks_aside
-from layerbook.report import site as site_module
 from layerbook.report.addresses import run_folder
 
 EXISTING = "site_name: Mine\nplugins: [search, {layerbook: %s}]\n"

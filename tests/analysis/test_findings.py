@@ -6,7 +6,8 @@ from layerbook.analysis.findings import RULES, find
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.totals import totals_of
 from layerbook.analysis.twins import find_twins
-from layerbook.model.run import Kernel, LayerKernel, Note, Operator, Step
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Kernel, LayerKernel, Operator, Step
 from layerbook.report.figures import gain_text
 from layerbook.report.run_page import gpu
 
@@ -24,7 +25,7 @@ def filler(count, time, *more):
 
 
 def stepped(**times):
-    return {"steps": [Step("1", "steady", 1000, 500, **times)], "step_us": 1000}
+    return {"step_rows": [Step("1", "steady", 1000, 500, **times)], "step_us": 1000}
 
 
 def scratch(size, output):
@@ -60,7 +61,7 @@ def first_call(time):
 
 
 def steps_of(*times):
-    return make_run(filler(1, 5), steps=[Step("", "steady", time, 5) for time in times])
+    return make_run(filler(1, 5), step_rows=[Step("", "steady", time, 5) for time in times])
 
 
 CASES = {  # rule: a run on which it fires, and a near one on which it stays quiet
@@ -84,7 +85,10 @@ CASES = {  # rule: a run on which it fires, and a near one on which it stays qui
         make_run(filler(1, 500), **stepped(comm_us=400, exposed_comm_us=10)),
     ),
     "tiny-kernels": (kernels_of(3), kernels_of(6)),
-    "distorted-times": (make_run(filler(1, 5), notes=[Note("x", "doubt")]), make_run(filler(1, 5), notes=[Note("x")])),
+    "distorted-times": (
+        make_run(filler(1, 5), notes=[Note(Code.NO_KERNELS, "x")]),
+        make_run(filler(1, 5), notes=[Note(Code.NO_SHAPES, "x")]),
+    ),
     "first-call-set-up": (first_call(50_000), first_call(15_000)),
     "slow-stretch": (twins_taking([10] * 6 + [12] * 5), twins_taking([10, 12] * 5 + [10])),
     "undercounted-dram": (pooling(1000, "Tesla T4"), pooling(1000, "NVIDIA H100 PCIe")),
@@ -150,7 +154,7 @@ def test_batch_normalisation_is_not_folded_in_training():
 
 def test_layout_kernels_count_inside_their_convolution():
     parts = [LayerKernel(0, "nchwToNhwcKernel", 1, 30), LayerKernel(0, "implicit_gemm", 1, 70)]
-    run = make_run([("c", "Conv", 100)], layer_kernels=parts, kernels=[Kernel("k", 1, 1)])
+    run = make_run([("c", "Conv", 100)], layer_kernels=parts, kernel_rows=[Kernel("k", 1, 1)])
     assert found(run)["layout-and-copies"].at_stake_us == 30
 
 
@@ -168,7 +172,7 @@ def test_the_ranking_and_its_gains():
 
 
 def test_nothing_is_ranked_on_distorted_times():
-    assert set(found(after("Conv", "Relu", notes=[Note("Launch times only.", "doubt")]))) == {"distorted-times"}
+    assert set(found(after("Conv", "Relu", notes=[Note(Code.NO_KERNELS, "Launch times only.")]))) == {"distorted-times"}
 
 
 @pytest.mark.parametrize("latency_us", [600, 20_000])

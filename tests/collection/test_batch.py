@@ -9,9 +9,9 @@ import pytest
 
 from helpers import DATA, TABLE, layers_csv, tree, write
 from layerbook import readers
+from layerbook.build import build_site
 from layerbook.collection import cache, parallel
 from layerbook.report.addresses import run_folder
-from layerbook.report.site import build_site
 
 GRAPH = '{"Layers": [{"Name": "c", "LayerType": "%s"}]}'
 TRACES = {
@@ -42,7 +42,7 @@ def traces(tmp_path, monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     names, read = [], readers.read
-    monkeypatch.setattr(readers, "read", lambda source: names.append(source.path.name) or read(source))
+    monkeypatch.setattr(readers, "read", lambda source: names.append(source.name) or read(source))
     return names
 
 
@@ -120,7 +120,7 @@ def test_a_worker_that_dies_costs_only_its_item(monkeypatch):
 
 def test_a_fault_in_a_reader_costs_only_its_file(tmp_path, monkeypatch):
     read = readers.read
-    monkeypatch.setattr(readers, "read", lambda source: 1 / 0 if source.path.name == "odd.csv" else read(source))
+    monkeypatch.setattr(readers, "read", lambda source: 1 / 0 if source.name == "odd.csv" else read(source))
     site = build_site(write(tmp_path, {"odd.csv": TABLE + "odd,Add,1", "fine.csv": TABLE}))
     assert list(site.entries) == ["fine.csv"]
     assert list(map(str, site.problems)) == ["odd.csv: a fault in Layerbook (ZeroDivisionError); please report it"]

@@ -61,7 +61,7 @@ def test_version_1_stays_readable(load):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"layerbook_export": 2}, "has format 2.*upgrade"),
+        ({"layerbook_export": 3}, "has format 3.*upgrade"),
         ({"step_us": -1}, "negative"),
         ({"samples": {"duration_us": []}}, "samples do not match"),
         ({"facts": {"token": {"value": "x", "source": "declared"}}}, "`token` is invalid"),

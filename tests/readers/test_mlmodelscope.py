@@ -4,7 +4,7 @@ import layerbook
 from helpers import DENSENET, GOOGLENET, INCEPTION, MOBILENET, RESNET, notes, write
 from layerbook.analysis.breakdown import by_family
 from layerbook.analysis.totals import totals_of
-from layerbook.report.site import build_site
+from layerbook.build import build_site
 
 
 @pytest.mark.parametrize(

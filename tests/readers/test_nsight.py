@@ -150,7 +150,12 @@ def test_nsys_kernel_summary(load, content):
 def test_nsys_trace_keeps_copies_apart_and_knows_idle_time(load):
     rows = ["Start(sec),Duration(nsec),CorrId,GrdX,Device,Name", "1.0,4000,1,8,Tesla T4 (0),gemm"]
     run = load("\n".join([*rows, "1.000009,1000,2,,Tesla T4 (0),[CUDA memcpy DtoH]"]))
-    assert (run.capture.kernel_us, run.fact("device"), run.step_us, run.steps[0].gpu_busy_us) == (4, "Tesla T4", 10, 5)
+    assert (run.capture.kernel_us, run.fact("device"), run.step_us, run.step_rows[0].gpu_busy_us) == (
+        4,
+        "Tesla T4",
+        10,
+        5,
+    )
 
 
 @pytest.mark.parametrize(

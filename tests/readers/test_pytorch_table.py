@@ -37,7 +37,7 @@ def test_device_time_counts_once_and_hidden_rows_stay_visible(load):
         "aten::mm": 70,
         "(not listed)": 30,
     }
-    assert ([kernel.name for kernel in run.kernels], run.capture.kernel_us) == (["sgemm_128x64"], 100)
+    assert ([kernel.name for kernel in run.kernel_rows], run.capture.kernel_us) == (["sgemm_128x64"], 100)
 
 
 def test_a_missing_footer_is_a_warning(load):

@@ -5,7 +5,7 @@ import pytest
 import layerbook
 from helpers import notes, write
 from layerbook import TraceError
-from layerbook.report.site import build_site
+from layerbook.build import build_site
 
 PROFILE = """[
   { "count" : 10 }

@@ -2,10 +2,10 @@ import markdown
 import pytest
 
 from helpers import TABLE, write
+from layerbook.build import build_site
 from layerbook.report.addresses import change_folder, model_folder, run_folder
 from layerbook.report.charts import specifications
 from layerbook.report.render import escape
-from layerbook.report.site import build_site
 
 
 def page(site, path):

@@ -9,7 +9,9 @@ import numpy as np
 from msgspec import Struct
 
 from layerbook.analysis.devices import Device, find_device
-from layerbook.model.run import Floats, Mask, Run
+from layerbook.model.arrays import Floats, Mask
+from layerbook.model.precision import usual_spelling
+from layerbook.model.run import Run
 
 _TF32_KERNEL = re.compile(r"tf32|s1688gemm(?!_f16)|tensorop_s1688")
 _LEAST_TIME_US = 5  # shorter layers are timed too coarsely to prove that a roof is too low
@@ -44,7 +46,7 @@ def roof_of(run: Run) -> Roof | NoRoof:
         return Roof(label, float(given_gflops), gb_per_s)
     if not device or not gb_per_s:
         return NoRoof("the device's peaks are not known")
-    stated = str(run.fact("precision") or "").lower()
+    stated = usual_spelling(run.fact("precision"))
     precision = "tf32" if stated in ("", "fp32") and _used_tf32(run, device) else stated or "fp32"
     half = device.fp16_tflops
     tflops = {"fp32": device.fp32_tflops, "tf32": device.tf32_tflops, "fp16": half, "bf16": half}.get(precision)
@@ -66,7 +68,7 @@ def _used_tf32(run: Run, device: Device) -> bool:
     """Tensors stay fp32 under TF32. Only the kernels' names, or a speed that fp32 cannot reach, give it away."""
     if not device.tf32_tflops:
         return False
-    named = any(_TF32_KERNEL.search(kernel.name) for kernel in run.kernels)
+    named = any(_TF32_KERNEL.search(kernel.name) for kernel in run.kernel_rows)
     return named or _fastest_gflops(run, "matmul") > 1000 * device.fp32_tflops
 
 

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from layerbook.analysis.summary import Summary
-from layerbook.model.facts import CONFIGURATION, is_named_device
+from layerbook.model.facts import is_named_device
 
 LEVEL = 0.95  # of the best throughput
 _COMPLETE = 0.9
-_SWEEP = tuple(name for name in CONFIGURATION if name != "batch_size")
 _USUAL_BASELINES = ("", "base", "baseline", "default", "original", "before", "eager")
 
 
-def grouped(runs: Iterable[Summary], names: Iterable[str], *, by_time_kind: bool = False) -> list[list[Summary]]:
-    groups: dict[tuple[object, ...], list[Summary]] = {}
-    names = tuple(names)
+def _grouped(runs: Iterable[Summary], key: Callable[[Summary], Hashable]) -> list[list[Summary]]:
+    groups: dict[Hashable, list[Summary]] = {}
     for run in runs:
-        groups.setdefault((*map(run.fact, names), by_time_kind and run.time_kind), []).append(run)
+        groups.setdefault(key(run), []).append(run)
     return list(groups.values())
+
+
+def comparable(runs: Iterable[Summary], shared: Callable[[Summary], Hashable]) -> list[list[Summary]]:
+    """Groups of runs that share something, and whose times are of one kind."""
+    return _grouped(runs, lambda run: (shared(run), run.time_kind))
 
 
 def _age(run: Summary) -> tuple[str, list[str]]:
@@ -31,7 +34,7 @@ def _age(run: Summary) -> tuple[str, list[str]]:
 def mark_incomplete(runs: Iterable[Summary]) -> None:
     """A tool may drop the layers that fail at a large batch, and their sum would then pass for a speed-up."""
     summed = [run for run in runs if run.rows == "layer" and run.basis == "step" and not run.totals.step_us]
-    for group in grouped(summed, (*_SWEEP, "commit", "date")):
+    for group in _grouped(summed, lambda run: (run.configuration.at_any_batch, run.fact("commit"), run.fact("date"))):
         fullest = max(group, key=lambda run: run.heavy_count)
         for run in group:
             if run.heavy_count < _COMPLETE * fullest.heavy_count and run.fact("batch_size") != fullest.fact(
@@ -42,13 +45,13 @@ def mark_incomplete(runs: Iterable[Summary]) -> None:
 
 def latest(runs: Iterable[Summary]) -> list[Summary]:
     """One run for each configuration and kind of time."""
-    return [max(group, key=_age) for group in grouped(runs, CONFIGURATION, by_time_kind=True)]
+    return [max(group, key=_age) for group in comparable(runs, lambda run: run.configuration)]
 
 
 def histories(runs: Iterable[Summary]) -> list[list[Summary]]:
     """Each with its oldest run first."""
     marked = [run for run in runs if run.fact("date") or run.fact("commit")]
-    return [sorted(group, key=_age) for group in grouped(marked, CONFIGURATION, by_time_kind=True) if len(group) > 1]
+    return [sorted(group, key=_age) for group in comparable(marked, lambda run: run.configuration) if len(group) > 1]
 
 
 @dataclass
@@ -69,7 +72,7 @@ class Sweep:
 
 def sweeps(runs: Iterable[Summary]) -> list[Sweep]:
     timed = [run for run in latest(runs) if run.inputs_per_s and not run.misleading]
-    groups = grouped(timed, _SWEEP, by_time_kind=True)
+    groups = comparable(timed, lambda run: run.configuration.at_any_batch)
     return [Sweep(sorted(group, key=lambda run: int(run.fact("batch_size") or 0))) for group in groups if group[1:]]
 
 
@@ -83,7 +86,7 @@ def variants(runs: list[Summary], baselines: dict[str, Summary]) -> list[tuple[S
         return run.path not in named, not usual, run.fact("precision") not in (None, "fp32")
 
     timed = [run for run in latest(runs) if run.basis == "step" and run.fact("device") and not run.misleading]
-    for group in grouped(timed, ("model", "device", "batch_size", "rank"), by_time_kind=True):
+    for group in comparable(timed, lambda run: run.configuration.in_any_variant):
         base = min(group, key=precedence)
         pairs += [(base, run) for run in group if run is not base and run.path not in baselines]
     return pairs
@@ -99,7 +102,7 @@ def rankable(runs: Iterable[Summary]) -> list[Summary]:
 def speed_ranks(runs: Iterable[Summary]) -> dict[str, tuple[int, int]]:
     """By path: a run's place among those with its device, batch size and kind of time, and how many those are."""
     ranks = {}
-    for group in grouped(rankable(runs), ("device", "batch_size", "rank"), by_time_kind=True):
+    for group in comparable(rankable(runs), lambda run: run.configuration.of_any_model):
         places: dict[float, int] = {}
         for place, run in enumerate(sorted(group, key=lambda run: run.totals.time_us) if group[1:] else (), 1):
             ranks[run.path] = (places.setdefault(run.totals.time_us, place), len(group))

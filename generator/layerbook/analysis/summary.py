@@ -11,12 +11,12 @@ from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof
 from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, inputs_per_s
+from layerbook.model.configuration import Configuration, differences, joined
 from layerbook.model.facts import Facts, Value
 from layerbook.model.families import HEAVY
+from layerbook.model.notes import DISTORTING, PROBLEMS
 from layerbook.model.run import Basis, RowKind
-
-# What can tell the runs of one model apart.
-RUN_FACTS = ("framework", "device", "batch_size", "precision", "variant", "rank", "commit", "date")
+from layerbook.model.time_kind import TimeKind
 
 
 class Summary(Struct):
@@ -50,13 +50,14 @@ class Summary(Struct):
         return self.distorted or self.incomplete
 
     @property
-    def time_kind(self) -> str:
-        """Only times of one kind can be compared."""
-        if self.basis == "capture":
-            return "whole capture"
-        if self.incomplete:
-            return "sum of some layers"
-        return f"training {self.totals.time_kind}" if self.training else self.totals.time_kind
+    def configuration(self) -> Configuration:
+        return Configuration.of(self.facts)
+
+    @property
+    def time_kind(self) -> TimeKind:
+        return TimeKind.for_ranking(
+            self.basis, has_wall_time=bool(self.totals.step_us), training=self.training, incomplete=self.incomplete
+        )
 
 
 def summarise(evidence: Evidence) -> Summary:
@@ -71,7 +72,7 @@ def summarise(evidence: Evidence) -> Summary:
         inputs_per_s=inputs_per_s(run, totals),
         layer_count=run.size,
         family_us={family: time for family, time in family_us if time > 0},
-        warnings=[note.text for note in run.notes if note.kind == "warning"],
+        warnings=run.noted(PROBLEMS),
         roof=evidence.roof if isinstance(evidence.roof, Roof) else None,
         suspect_dram=bool(undercounted_layers(evidence)),
         on_roofline=bool(totals.intensity and totals.gflops_per_s and flops_coverage(run) >= ENOUGH_COVERAGE),
@@ -79,25 +80,20 @@ def summarise(evidence: Evidence) -> Summary:
         heavy_count=len(
             {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in HEAVY}
         ),
-        distorted=any(note.kind == "doubt" for note in run.notes),
+        distorted=bool(run.noted(DISTORTING)),
     )
 
 
 def title_of(facts: Facts) -> str:
-    return describe(facts, ("model", "variant", "device", "batch_size", "rank", "commit"))
-
-
-def describe(facts: Facts, names: tuple[str, ...]) -> str:
-    """Some facts in a few words: `Tesla T4 · batch 8 · fp16`."""
-    prefixes = {"batch_size": "batch ", "rank": "rank "}
-    return " · ".join(f"{prefixes.get(name, '')}{facts[name].value}" for name in names if name in facts)
+    return joined([Configuration.of(facts).title, facts["commit"].value if "commit" in facts else None])
 
 
 def distinct_labels(runs: list[Summary]) -> list[str]:
     """For the runs of one model, the fewest words that tell them apart."""
-    differing = tuple(name for name in RUN_FACTS if len({run.fact(name) for run in runs}) > 1)
-    if "commit" in differing:
-        differing = tuple(name for name in differing if name != "date")
-    labels = [describe(run.facts, differing) for run in runs]
+    labels = [one.words for one in differences([run.configuration for run in runs])]
+    for version in ("commit", "date"):  # either says which version ran, so one is enough
+        if len({run.fact(version) for run in runs}) > 1:
+            labels = [joined([label, run.fact(version)]) for label, run in zip(labels, runs, strict=True)]
+            break
     uses = Counter(labels)
     return [label if label and uses[label] == 1 else run.path for label, run in zip(labels, runs, strict=True)]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
+from layerbook.model.arrays import Floats, Ints
 from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
 from layerbook.model.layers import LARGEST, divide, ratio_parts
-from layerbook.model.run import Floats, Ints, Run
+from layerbook.model.run import Run
 
 ENOUGH_COVERAGE = 0.5  # for a rate to stand for the whole run
 
@@ -35,10 +35,6 @@ class Totals(Struct):
     def time_us(self) -> float:
         """What latency, throughput and possible gains are worked out from."""
         return self.step_us or self.duration_us
-
-    @property
-    def time_kind(self) -> Literal["step time", "sum of layers"]:
-        return "step time" if self.step_us else "sum of layers"
 
 
 @dataclass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from layerbook.model.frameworks import MXNET, framework_of
 from layerbook.model.run import Run
 
 Shapes = list[str | None]
@@ -24,8 +25,9 @@ def shapes_of(run: Run) -> tuple[Shapes, Shapes]:
     shapes, types = run.values("shape"), run.values("type")
     if not run.ordered:
         return [None] * len(shapes), [None] * len(shapes)
-    if run.fact("framework") == "MXNet":
-        # It gives first inputs. That of a concat is some earlier tensor, not the output of the layer before it.
+    # The layers decide, and not the `framework` fact, which is free text.
+    if framework_of(run) == MXNET:
+        # MXNet gives first inputs. That of a concat is some earlier tensor, not the output of the layer before it.
         following = [
             None if "concat" in (kind or "").lower() else shape for shape, kind in zip(shapes, types, strict=True)
         ]

@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from layerbook.model.errors import Problem
+from layerbook.model.notes import PROBLEMS
 from layerbook.model.text import printable
 
 if TYPE_CHECKING:
@@ -33,4 +34,4 @@ def warn(problems: Iterable[Problem | str]) -> None:
 
 
 def warn_of_losses(run: Run) -> None:
-    warn(Problem(run.path, note.text) for note in run.notes if note.kind == "warning")
+    warn(Problem(run.path, text) for text in run.noted(PROBLEMS))

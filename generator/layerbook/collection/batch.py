@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -13,7 +13,7 @@ import msgspec
 
 from layerbook.collection import cache
 from layerbook.collection.discovery import list_traces
-from layerbook.collection.loader import Entry, blamed_on, list_entries, load_entry, with_facts
+from layerbook.collection.loader import Entry, blamed_on, list_entries, run_of
 from layerbook.collection.parallel import JOBS_VARIABLE, in_parallel
 from layerbook.model import stored
 from layerbook.model.errors import CompanionError, NotATraceError, Problem, TraceError
@@ -50,7 +50,7 @@ class Task:
     """Something to make of one or more traces. `make` travels to a worker, so it must be a plain function."""
 
     entries: tuple[Entry, ...]
-    make: Callable[..., bytes]  # given the runs of the entries
+    make: Callable[..., bytes]  # given the entries
     recipe: str  # all that the result depends on, besides the entries and the code
 
 
@@ -72,25 +72,36 @@ def load_folder(folder: Path, progress: Progress = no_progress) -> Outcomes[Run]
     listing = list_traces(folder)
     entries, problems = list_entries(listing)
     outcomes: Outcomes[Run] = Outcomes(problems=listing.problems + problems)
-    tasks = [Task((entry,), stored.encode, "run") for entry in entries]
+    # Workers read the files. What they hand back is a reading, since a run with its trace cannot be stored.
+    tasks = [Task((entry,), _stored_reading, "reading") for entry in entries]
     for entry, result in zip(entries, run_tasks(tasks, "Reading traces", progress), strict=True):
-        outcomes.add(result if isinstance(result, TraceError) else replace(stored.decode(result), path=entry.path))
+        if isinstance(result, TraceError):
+            outcomes.add(result)
+            continue
+        reading = stored.decode(result)
+        for part in (entry, *entry.further_parts(len(reading))):
+            try:
+                outcomes.add(run_of(reading, part))
+            except TraceError as error:
+                outcomes.add(error)
     return outcomes
 
 
 def load_cached(entry: Entry) -> Run:
     """Declared facts apply after the cache, so that editing them does not read a large trace again."""
-    if _cost(entry) < _WORTH_KEEPING:
-        return load_entry(entry)
-    content = _kept(partial(_reading_key, entry), lambda: stored.encode(entry.read()))
-    return with_facts(stored.decode(content), entry)
+    reading = entry.read() if _cost(entry) < _WORTH_KEEPING else stored.decode(_stored_reading(entry))
+    return run_of(reading, entry)
+
+
+def _stored_reading(entry: Entry) -> bytes:
+    return _kept(partial(_reading_key, entry), lambda: stored.encode(entry.read()))
 
 
 def _run(job: tuple[Task, str]) -> bytes | TraceError:
     task, key = job
     try:
         with blamed_on(task.entries[-1].path):
-            return _kept(partial(_task_key, task), lambda: task.make(*map(load_cached, task.entries)), key)
+            return _kept(partial(_task_key, task), lambda: task.make(*task.entries), key)
     except TraceError as error:
         return type(error)(error.cause, error.line, error.path)  # without the traceback, which holds the trace
 
@@ -105,14 +116,16 @@ def _kept(key_now: Callable[[], str], make: Callable[[], bytes], key: str = "") 
 
 
 def _reading_key(entry: Entry) -> str:
-    source = entry.source()
-    settings = (source.steps, source.warmup_steps, source.in_folder, [limit.setting for limit in LIMITS])
-    return cache.digest("reading", cache.code_version(), repr(settings), *_contents((entry.file, *entry.companions)))
+    """All that `Entry.read` depends on."""
+    beside = entry.neighbours
+    settings = (beside.is_repeat, beside.is_exported, [limit.setting for limit in LIMITS])
+    return cache.digest("reading", cache.code_version(), repr(settings), *_contents((entry.file, *beside.companions)))
 
 
 def _task_key(task: Task) -> str:
-    described = msgspec.json.encode([(entry.path, entry.model, entry.declared) for entry in task.entries])
-    return cache.digest("task", task.recipe, described, *map(_reading_key, task.entries))
+    """All that `run_of` depends on too."""
+    described = [(one.path, one.part, one.model, one.declared, one.neighbours.batch_size) for one in task.entries]
+    return cache.digest("task", task.recipe, msgspec.json.encode(described), *map(_reading_key, task.entries))
 
 
 def _contents(files: Iterable[Path]) -> Iterable[str]:

@@ -2,40 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 
 from layerbook.model.facts import Facts, facts_from
 from layerbook.model.families import HEAVY
+from layerbook.model.frameworks import framework_of
 from layerbook.model.run import Run
 from layerbook.model.shapes import parse_shapes
-
-# Operators that only one framework spells this way.
-_VOCABULARIES = {
-    "PyTorch": re.compile(r"aten::.*"),
-    "TensorFlow": re.compile(r"_?(Fused)?Conv2D|BiasAdd|DepthwiseConv2dNative|ConcatV2|AddV2|FusedBatchNormV\d"),
-    "MXNet": re.compile(r"elemwise_add|broadcast_\w+|add_relu|_sg_\w+|_contrib_\w+"),
-    "ONNX": re.compile(r"Gemm|GlobalAveragePool|FusedConv"),
-}
-_MXNET_BASICS = {"Convolution", "Activation"}
 
 
 def infer_facts(run: Run) -> Facts:
     return facts_from(
         "inferred",
-        framework=_framework(run),
+        framework=framework_of(run),
         batch_size=_batch_size(run),
         device=_device(run),
         precision=_precision(run),
     )
-
-
-def _framework(run: Run) -> str | None:
-    types = set(run.values("type")) - {None}
-    found = {name for name, words in _VOCABULARIES.items() if any(map(words.fullmatch, types))}
-    if types >= _MXNET_BASICS and any(name.endswith("_fwd") for name in run.values("name")):
-        found.add("MXNet")
-    return found.pop() if len(found) == 1 else None
 
 
 def _batch_size(run: Run) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,37 +15,44 @@ from layerbook.collection.discovery import Listing, list_traces, printable_path
 from layerbook.collection.inference import infer_facts
 from layerbook.collection.meta import Declarations
 from layerbook.collection.names import model_name
-from layerbook.collection.per_step import per_step
-from layerbook.model.errors import Problem, SiteError, TraceError
-from layerbook.model.facts import Fact, Facts
-from layerbook.model.run import Note, Run
+from layerbook.collection.neighbours import Neighbours, find_neighbours
+from layerbook.model.checks import first_fault
+from layerbook.model.errors import CompanionError, NeedsExportError, NotATraceError, Problem, SiteError, TraceError
+from layerbook.model.facts import Fact, Facts, facts_from
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Run
+from layerbook.model.stored import Reading
+from layerbook.model.trace import Trace
 from layerbook.model.units import human
-from layerbook.readers.companions import find_companions
 from layerbook.readers.source import Source
-
-# The declared facts that change how a file is read. All others apply afterwards.
-_READING_FACTS = ("steps", "warmup_steps")
+from layerbook.reduce import reduce_trace
+from layerbook.reduce.per_step import per_step
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A file, with all that its folder says about it."""
+    """A file, or one of the runs in it, with all that its folder says about it."""
 
     file: Path
     path: str
     model: str
     declared: Facts
-    companions: tuple[Path, ...]
-    in_folder: bool
+    neighbours: Neighbours
+    part: int = 0  # which of the file's runs is meant
 
-    def source(self) -> Source:
-        steps, warmup_steps = (int(self.declared[n].value) if n in self.declared else None for n in _READING_FACTS)
-        return Source(self.file, self.companions, steps, warmup_steps, self.in_folder)
-
-    def read(self) -> Run:
-        """The run as the file itself gives it."""
+    def read(self) -> Reading:
+        """All that the file itself holds. Declared facts apply afterwards."""
         with blamed_on(self.path):
-            return readers.read(self.source())
+            if self.neighbours.is_repeat:
+                raise CompanionError("it repeats the trace beside it")
+            try:
+                return readers.read(Source(self.file, self.neighbours.companions))
+            except NeedsExportError as error:  # no problem once its owner has done so
+                raise (NotATraceError(error.cause) if self.neighbours.is_exported else error) from None
+
+    def further_parts(self, count: int) -> list[Entry]:
+        """For a file of `count` runs. The first keeps the file's own path, and so its address."""
+        return [replace(self, path=f"{self.path}#{part + 1}", part=part) for part in range(1, count)]
 
 
 @contextmanager
@@ -67,16 +74,18 @@ def blamed_on(path: str) -> Iterator[None]:
 
 def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
     declarations = Declarations(listing.root, listing.folder)
-    companions = find_companions(listing.files + listing.siblings)
+    neighbours = find_neighbours(listing.files + listing.siblings)
     entries, problems = [], []
     for file in listing.files:
         model = printable_path(Path(model_name(file, listing.root)))
         try:
-            declared, beside = declarations.facts(file), companions.get(file, ())
+            declared = declarations.facts(file)
             if "baseline" in declared:  # published like any other path, and so without the folders above
                 baseline = Path(os.path.relpath(listing.root / str(declared["baseline"].value), listing.folder))
                 declared["baseline"] = Fact(printable_path(baseline), "declared")
-            entries.append(Entry(file, listing.name(file), model, declared, beside, not listing.single))
+            # Whoever names a single file wants that one, even if another repeats it.
+            beside = replace(neighbours[file], is_repeat=False) if listing.single else neighbours[file]
+            entries.append(Entry(file, listing.name(file), model, declared, beside))
         except TraceError as error:
             problems.append(Problem(listing.name(file), error.cause))
         except OSError as error:
@@ -84,19 +93,29 @@ def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
     return entries, problems
 
 
-def load_entry(entry: Entry) -> Run:
-    return with_facts(entry.read(), entry)
+def given_facts(part: Trace | Run, entry: Entry) -> Facts:
+    """All but those inferred from the layers. Later ones win."""
+    batch_size = entry.neighbours.batch_size if part.format == "mlmodelscope" else None
+    return facts_from("inferred", model=entry.model, batch_size=batch_size) | part.facts | entry.declared
 
 
-def with_facts(run: Run, entry: Entry) -> Run:
-    if run.basis == "capture" and "steps" in entry.declared:
-        run = per_step(run, int(entry.declared["steps"].value))
-    run.path = entry.path
-    run.facts = {"model": Fact(entry.model, "inferred")} | infer_facts(run) | run.facts | entry.declared
-    if not run.has("type"):
-        run.origins["family"] = "inferred"
-    run.notes += _latency_doubts(run)
-    return run
+def run_of(reading: Reading, entry: Entry) -> Run:
+    """The run that an entry means, with its facts. The reading stays as it is."""
+    with blamed_on(entry.path):
+        part = reading[entry.part]
+        facts = given_facts(part, entry)
+        steps, warm_up = (int(facts[name].value) if name in facts else None for name in ("steps", "warmup_steps"))
+        run = reduce_trace(part, steps, warm_up) if isinstance(part, Trace) else replace(part)
+        if steps and run.basis == "capture":
+            run = per_step(run, steps)
+        run.path, run.part_count = entry.path, len(reading)
+        run.facts = infer_facts(run) | run.facts | facts
+        if not run.has("type"):
+            run.origins = run.origins | {"family": "inferred"}
+        run.notes = run.notes + _latency_doubts(run)
+        if fault := first_fault(run):
+            raise TraceError(f"{fault}; record it again")
+        return run
 
 
 def _latency_doubts(run: Run) -> list[Note]:
@@ -106,11 +125,18 @@ def _latency_doubts(run: Run) -> list[Note]:
         return []
     stated, found = human(declared, "us"), human(measured, "us")
     text = f"Its declared latency_us is {stated}, but the trace takes {found}. Is it in microseconds?"
-    return [] if Note(text, "warning") in run.notes else [Note(text, "warning")]
+    return [] if Note(Code.LATENCY_UNIT, text) in run.notes else [Note(Code.LATENCY_UNIT, text)]
 
 
 def load_file(file: Path) -> Run:
-    """Load a single file. Errors name it as the caller did."""
+    """Load a single file. Of one that holds several runs, the first."""
+    with entry_of_file(file) as entry:
+        return run_of(entry.read(), entry)
+
+
+@contextmanager
+def entry_of_file(file: Path) -> Iterator[Entry]:
+    """Meanwhile errors name the file as the caller did."""
     given = printable_path(file)
     if not file.is_file():
         raise TraceError("this is a folder; name one trace in it" if file.is_dir() else "no such file", path=given)
@@ -118,6 +144,6 @@ def load_file(file: Path) -> Run:
     if problems:
         raise TraceError(problems[0].cause, path=given)
     try:
-        return load_entry(entries[0])
+        yield entries[0]
     except TraceError as error:
         raise type(error)(error.cause, error.line, given) from error.__cause__

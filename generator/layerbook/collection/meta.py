@@ -63,7 +63,7 @@ class Declarations:
             raise TraceError("it is a link that leads out of the traces folder")
         if file.stat().st_size > _MOST_BYTES:
             raise TraceError(f"it is larger than {_MOST_BYTES:,} bytes")
-        declaration = _parse(Source(file).text)
+        declaration = _parse(Source(file).text.whole)
         if "baseline" in declaration.values:  # written from the file's folder, kept from the root
             folder = file.parent.relative_to(self.root).as_posix()
             declaration.values["baseline"] = posixpath.normpath(f"{folder}/{declaration.values['baseline']}")

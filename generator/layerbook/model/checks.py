@@ -1,19 +1,23 @@
-"""What all later code relies on in a run, whichever reader made it."""
+"""What all later code relies on in a run or a trace, whichever reader made it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from msgspec import structs
 
+from layerbook.model.arrays import NONE
 from layerbook.model.columns import ALWAYS, COLUMNS
 from layerbook.model.facts import FACTS, Fact
 from layerbook.model.families import FAMILIES
 from layerbook.model.layers import LARGEST
 from layerbook.model.run import Run
+from layerbook.model.trace import UNKNOWN, Trace
 
 _WIDEST = LARGEST**2  # a ratio of two columns can be this large, or this small
+_LATEST_NS = 8 * 10**18  # a start and a duration, each as large as the decoder allows
 
 
 def is_valid_fact(name: str, fact: Fact) -> bool:
@@ -23,11 +27,36 @@ def is_valid_fact(name: str, fact: Fact) -> bool:
         return False
 
 
-def first_fault(run: Run) -> str | None:
-    return next(_faults(run), None)
+def first_fault(part: Run | Trace) -> str | None:
+    invalid = (f"the fact `{name}` is invalid" for name, fact in part.facts.items() if not is_valid_fact(name, fact))
+    return next(chain(_run_faults(part) if isinstance(part, Run) else _trace_faults(part), invalid), None)
 
 
-def _faults(run: Run) -> Iterator[str]:
+def _trace_faults(trace: Trace) -> Iterator[str]:
+    calls, work, runtime, allocations = trace.calls, trace.work, trace.runtime, trace.allocations
+    spans = [(table.start, table.end) for table in (calls, work, runtime, trace.spans, trace.frames)]
+    spans += [(calls.issued, calls.start), (allocations.moment, allocations.moment)]
+    backwards = any(((end < start) | (start < -_LATEST_NS) | (end > _LATEST_NS)).any() for start, end in spans)
+    if backwards or not all(-_LATEST_NS <= mark.start <= mark.end <= _LATEST_NS for mark in trace.marks):
+        yield "it holds an impossible time"
+    if ((calls.host_ns < UNKNOWN) | (calls.host_ns > calls.end - calls.start)).any():
+        yield "a call's own time does not fit its span"
+    references = (
+        (work.call, calls),
+        (work.launch, runtime),
+        (runtime.call, calls),
+        (allocations.call, calls),
+        (allocations.frees, allocations),
+        (trace.collectives.work, work),
+        (trace.collectives.span, trace.spans),
+    )
+    if any(((rows < NONE) | (rows >= len(table))).any() for rows, table in references):
+        yield "a row refers to one that is not there"
+    if not {label.family for label in calls.label.values} <= {*FAMILIES, None}:
+        yield "it names an unknown family"
+
+
+def _run_faults(run: Run) -> Iterator[str]:
     if not set(ALWAYS) <= run.columns.keys() or len(set(map(len, run.columns.values()))) > 1:
         yield "its columns are missing or differ in length"
     if not run.has("duration_us") or None in run.values("name"):
@@ -38,8 +67,7 @@ def _faults(run: Run) -> Iterator[str]:
         yield "a kernel belongs to no layer"
     if any(matrix.ndim != 2 or len(matrix) != run.size or not matrix.size for matrix in run.samples.values()):
         yield "its samples do not match its layers"
-    yield from (f"the fact `{name}` is invalid" for name, fact in run.facts.items() if not is_valid_fact(name, fact))
-    records = (run.capture, *run.steps, *run.operators, *run.kernels, *run.layer_kernels)
+    records = (run.capture, *run.step_rows, *run.operators, *run.kernel_rows, *run.layer_kernels)
     loose = [value for record in records for value in structs.astuple(record) if isinstance(value, int | float)]
     loose += [value or 0 for value in (run.step_us, run.peak_memory_bytes, run.stated_total_us)]
     times = [np.array(loose, dtype=np.float64), run.numbers("duration_us"), *run.samples.values()]

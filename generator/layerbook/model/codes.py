@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from layerbook.model.run import Ints
+from layerbook.model.arrays import Floats, Ints, Mask
 
 Label = TypeVar("Label", bound=Hashable)
+Other = TypeVar("Other", bound=Hashable)
 
 
 def numbered(labels: Iterable[Label]) -> tuple[list[Label], Ints]:
@@ -17,3 +19,48 @@ def numbered(labels: Iterable[Label]) -> tuple[list[Label], Ints]:
     places: dict[Label, int] = {}
     codes = np.array([places.setdefault(label, len(places)) for label in labels], dtype=np.int64)
     return list(places), codes
+
+
+@dataclass(frozen=True, eq=False)
+class Coded(Generic[Label]):
+    """A column in which few values repeat often. Each is held once, and whatever depends on it is worked out once."""
+
+    values: list[Label]
+    codes: Ints  # each row's place in `values`
+
+    @classmethod
+    def of(cls, rows: Iterable[Label]) -> Coded[Label]:
+        return cls(*numbered(rows))
+
+    @classmethod
+    def filled(cls, value: Label, size: int) -> Coded[Label]:
+        return cls([value], np.zeros(size, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int) -> Label:
+        return self.values[int(self.codes[row])]
+
+    def __add__(self, more: Coded[Label]) -> Coded[Label]:
+        values, codes = numbered([*self.values, *more.values])
+        return Coded(values, codes[np.append(self.codes, more.codes + len(self.values))])
+
+    def tolist(self) -> list[Label]:
+        return [self.values[code] for code in self.codes.tolist()]
+
+    def take(self, rows: Ints) -> Coded[Label]:
+        """Some rows, and only the values that they use."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Coded([self.values[code] for code in used.tolist()], codes)
+
+    def map(self, change: Callable[[Label], Other]) -> Coded[Other]:
+        values, codes = numbered(map(change, self.values))
+        return Coded(values, codes[self.codes])
+
+    def where(self, test: Callable[[Label], object]) -> Mask:
+        return np.array([bool(test(value)) for value in self.values], dtype=bool)[self.codes]
+
+    def numbers(self, read: Callable[[Label], float | None]) -> Floats:
+        """With NaN for None."""
+        return np.array([read(value) for value in self.values], dtype=np.float64)[self.codes]

@@ -43,5 +43,9 @@ class CompanionError(NotATraceError):
     """The file is read as part of a run that lies beside it."""
 
 
+class NeedsExportError(TraceError):
+    """The file is a profiler's binary report, which its own tool must export first."""
+
+
 class SiteError(Exception):
     """The site as a whole cannot be built."""

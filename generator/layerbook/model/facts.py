@@ -84,9 +84,6 @@ _KINDS = (
 )
 FACTS = {kind.name: kind for kind in _KINDS}
 
-# Runs that agree on these are of one configuration.
-CONFIGURATION = ("model", "framework", "device", "batch_size", "precision", "variant", "rank")
-
 
 def facts_from(source: Origin, **values: Value | None) -> Facts:
     """Facts of one source, without the unknown ones."""

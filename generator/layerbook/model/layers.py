@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from layerbook.model.arrays import Floats
 from layerbook.model.columns import ALWAYS, COLUMNS
 from layerbook.model.errors import TraceError
 from layerbook.model.families import family_of_name, family_of_type
 from layerbook.model.limits import ROWS
-from layerbook.model.run import Columns, Floats, any_known
+from layerbook.model.run import Columns, any_known
 
 # No measurement comes near this, and sums and products of smaller numbers cannot overflow.
 LARGEST = 1e30
 
 
-def make_layers(given: Mapping[str, Any]) -> Columns:
+def make_layers(given: Mapping[str, Any], own_keys: Iterable[str] = ()) -> Columns:
     """The layer table for equally long columns, of which `name` and `duration_us` are required.
 
-    Unknown values are None or NaN. A column with no known value is left out.
+    Unknown values are None or NaN. A column with no known value is left out. Each key must be a declared
+    column, or among the `own_keys` that a user's table brought along.
     """
+    if misspelt := given.keys() - COLUMNS.keys() - set(own_keys):
+        raise KeyError(f"no column is called {min(misspelt)!r}")
     count = len(given["name"])
     if not count:
         raise TraceError("it holds no layers")

@@ -24,3 +24,9 @@ def precision_of(recorded: str) -> str | None:
 
 def element_bytes(recorded: str) -> int | None:
     return found[1] if (found := _lookup(recorded)) else None
+
+
+def usual_spelling(stated: object) -> str:
+    """A precision as a user may declare it: `fp16` for `FP16` and for `float16`. Empty where it is unknown."""
+    text = str(stated or "")
+    return precision_of(text) or text.lower()

@@ -1,10 +1,8 @@
-"""One profiled run of one model: what every reader yields and every page shows.
-
-The structs here are written into users' exports as they are; see `stored.py` before you change one.
-"""
+"""One profiled run of one model: what every page and table shows."""
 
 from __future__ import annotations
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,28 +11,23 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from layerbook.model.arrays import Floats
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.facts import Facts, Value
+from layerbook.model.notes import Code, Note
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from layerbook.model.trace import Trace
+
 Columns = dict[str, NDArray[Any]]  # floats with NaN for unknown, text with None, and the whole numbers of `index`
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 Basis = Literal["step", "capture"]
 RowKind = Literal["layer", "operator", "kernel"]
 StepState = Literal["steady", "warm-up", "stub", "incomplete"]
 ColumnOrigin = Literal["estimated", "inferred", "lower bound"]
 
-
-class Note(Struct, frozen=True):
-    """Something the reader should know: how we read the file, what it cannot tell, why its times
-    may mislead, or that part of it is lost."""
-
-    text: str
-    kind: Literal["reading", "limit", "doubt", "warning"] = "reading"
+_TEXT_FIELDS = ("name", "label", "kind", "state")  # of steps and kernels
 
 
 class Capture(Struct):
@@ -92,9 +85,21 @@ def any_known(values: NDArray[Any]) -> bool:
     return any(value is not None for value in values) if values.dtype == object else not np.isnan(values).all()
 
 
+def _data_frame(rows: Sequence[Struct], row_type: type[Struct]) -> pd.DataFrame:
+    """It has its columns even without rows, and unknown numbers are NaN even where none is known."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            key: pd.Series([getattr(row, key) for row in rows], dtype=object if key in _TEXT_FIELDS else np.float64)
+            for key in row_type.__struct_fields__
+        }
+    )
+
+
 @dataclass(eq=False, repr=False)
 class Run:
-    """A run. Its public attributes are `format`, `basis`, `layers` and `facts`."""
+    """A run. Its public attributes are `format`, `basis`, `facts`, `layers`, `steps` and `kernels`."""
 
     format: str
     producer: str
@@ -106,15 +111,17 @@ class Run:
     origins: dict[str, ColumnOrigin] = field(default_factory=dict)  # for columns that were not recorded as such
     capture: Capture = field(default_factory=Capture)
     operators: list[Operator] = field(default_factory=list)
-    kernels: list[Kernel] = field(default_factory=list)
+    kernel_rows: list[Kernel] = field(default_factory=list)
     layer_kernels: list[LayerKernel] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    step_rows: list[Step] = field(default_factory=list)
     samples: dict[str, Floats] = field(default_factory=dict)  # by column: layers x steady steps
     step_us: float | None = None
     peak_memory_bytes: float | None = None
     stated_total_us: float | None = None
     notes: list[Note] = field(default_factory=list)
     path: str = ""
+    trace: Trace | None = None  # tables have none
+    part_count: int = 1  # how many runs its file holds, this one included
 
     def __repr__(self) -> str:
         return f"<Run {self.path!r}: {self.format}, {self.size} {self.rows}s>"
@@ -129,6 +136,16 @@ class Run:
             {key: pd.Series(values, dtype=values.dtype, copy=True) for key, values in self.columns.items()}
         )
 
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        """A row per step, with those that were set aside."""
+        return _data_frame(self.step_rows, Step)
+
+    @cached_property
+    def kernels(self) -> pd.DataFrame:
+        """A row per kernel, for the whole file."""
+        return _data_frame(self.kernel_rows, Kernel)
+
     @property
     def size(self) -> int:
         return len(self.columns["name"])
@@ -136,19 +153,29 @@ class Run:
     def fact(self, name: str) -> Value | None:
         return self.facts[name].value if name in self.facts else None
 
+    def noted(self, codes: Container[Code]) -> list[str]:
+        """The texts of its notes that have one of these codes."""
+        return [note.text for note in self.notes if note.code in codes]
+
+    def _holds(self, key: str) -> bool:
+        """A key that is neither declared nor the table's own is misspelt, and must not pass for "not recorded"."""
+        if key not in self.columns and key not in COLUMNS:
+            raise KeyError(f"no column is called {key!r}")
+        return key in self.columns
+
     def has(self, key: str) -> bool:
         """Whether any layer has a value in this column."""
-        return key in self.columns and any_known(self.columns[key])
+        return self._holds(key) and any_known(self.columns[key])
 
     def numbers(self, key: str) -> Floats:
         """A numeric column, with NaN for unknown."""
-        if key not in self.columns:
+        if not self._holds(key):
             return np.full(self.size, np.nan)
         return np.array(self.columns[key], dtype=np.float64)
 
     def values(self, key: str) -> list[Any]:
         """Any column as plain Python values, with None for unknown."""
-        if key not in self.columns:
+        if not self._holds(key):
             return [None] * self.size
         values: list[Any] = self.columns[key].tolist()
         return (
@@ -163,4 +190,4 @@ class Run:
 
     @property
     def steady_steps(self) -> list[Step]:
-        return [step for step in self.steps if step.state == "steady"]
+        return [step for step in self.step_rows if step.state == "steady"]

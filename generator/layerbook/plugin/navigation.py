@@ -10,8 +10,8 @@ from mkdocs.structure import StructureItem
 from mkdocs.structure.nav import Navigation, Section
 from mkdocs.structure.pages import Page
 
+from layerbook.build import Site
 from layerbook.model.text import printable
-from layerbook.report.site import Site
 
 # The navigation is copied into every page, so it must not grow with the number of traces.
 _MOST_MODELS = 40

@@ -1,23 +1,25 @@
-"""A run as a small file that can stand in its trace's place."""
+"""A trace as a small file that can stand in its place."""
 
 from __future__ import annotations
 
 import gzip
 import os
-from dataclasses import replace
 from pathlib import Path
 
+from layerbook.collection.loader import Entry, given_facts
 from layerbook.collection.names import is_default_name
 from layerbook.model import stored
 from layerbook.model.errors import TraceError
-from layerbook.model.run import Run
+from layerbook.model.facts import Facts
 from layerbook.readers import export as export_reader
 from layerbook.readers.source import Source
 
 
-def export(run: Run, trace: Path, out: Path) -> int:
+def export(reading: stored.Reading, entry: Entry, out: Path) -> int:
     """Write the export whole or not at all, over nothing but an earlier export. Gives its size."""
-    content = stored.encode(_without_private_facts(run, trace)) + b"\n"
+    for part in reading:
+        part.facts = _without_private_facts(given_facts(part, entry), entry.file)
+    content = stored.encode(reading) + b"\n"
     if out.suffix == ".gz":
         content = gzip.compress(content, mtime=0)
     draft = out.parent / f".{out.name}.{os.getpid()}.tmp"
@@ -37,12 +39,12 @@ def export(run: Run, trace: Path, out: Path) -> int:
     return len(content)
 
 
-def _without_private_facts(run: Run, trace: Path) -> Run:
-    facts = dict(run.facts)
+def _without_private_facts(facts: Facts, trace: Path) -> Facts:
+    facts = dict(facts)
     facts.pop("baseline", None)  # a path, which holds only in the folder where it was declared
-    if facts["model"].source == "inferred" and is_default_name(trace.resolve()):
+    if facts["model"].source == "inferred" and is_default_name(trace):
         del facts["model"]  # taken from a folder or a host, whose names may be private
-    return replace(run, facts=facts)
+    return facts
 
 
 def _may_replace(file: Path) -> bool:

@@ -11,12 +11,12 @@ from typing import Any
 
 import yaml
 
+from layerbook.build import Site, build_site
 from layerbook.model.errors import SiteError
 from layerbook.model.units import counted
 from layerbook.progress import progress_bars
 from layerbook.publish.folder import replacing
 from layerbook.report.render import TEMPLATES
-from layerbook.report.site import Site, build_site
 
 
 def build(traces: Path, out: Path, *, strict: bool) -> Site:

@@ -1,11 +1,10 @@
-"""What `layerbook export` wrote. It reads back as the run that it was made from."""
+"""What `layerbook export` wrote. It reads back as what it was made from."""
 
 from __future__ import annotations
 
 import re
 
 from layerbook.model import stored
-from layerbook.model.run import Run
 from layerbook.readers.source import Source
 
 _MARK = re.compile(rf'"{stored.MARK}"\s*:')
@@ -13,8 +12,10 @@ _MARK = re.compile(rf'"{stored.MARK}"\s*:')
 
 def recognise(source: Source) -> bool:
     # The mark comes first, unless a formatter has moved it.
-    return source.head.lstrip().startswith("{") and bool(_MARK.search(source.head) or _MARK.search(source.text))
+    return source.text.head.lstrip().startswith("{") and bool(
+        _MARK.search(source.text.head) or _MARK.search(source.text.whole)
+    )
 
 
-def read(source: Source) -> Run:
-    return stored.decode(source.raw_text)
+def read(source: Source) -> stored.Reading:
+    return stored.decode(source.text.raw)

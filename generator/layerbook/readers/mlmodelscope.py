@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from layerbook.model.errors import CompanionError, NotATraceError
-from layerbook.model.facts import facts_from
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.layers import make_layers
-from layerbook.model.run import Kernel, Note, Run
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Kernel, Run
 from layerbook.readers import table
 from layerbook.readers.kernel_rows import by_name, capture_of, layer_kernels, merged, sum_known
 from layerbook.readers.source import Source
@@ -25,10 +26,10 @@ _KERNEL_TITLES = ("duration", "flops", "dramreadbytes", "dramwritebytes", "achie
 
 
 def _role(source: Source) -> str | None:
-    header = next((line for line in source.head.splitlines()[:50] if _LAYERS.search(line[:5000])), None)
+    header = next((line for line in source.text.head.splitlines()[:50] if _LAYERS.search(line[:5000])), None)
     if header:
         return "kernels" if "kernel_name" in header else "gpu" if "gpu_duration" in header else "layers"
-    return "summary" if _SUMMARIES.search(source.head[:2000].partition("\n")[0]) else None
+    return "summary" if _SUMMARIES.search(source.text.head[:2000].partition("\n")[0]) else None
 
 
 def recognise(source: Source) -> bool:
@@ -50,12 +51,11 @@ def read(source: Source) -> Run:
     if "kernels" in grids:
         _add_kernels(run, Sheet(grids["kernels"]))
     run.format, run.producer = "mlmodelscope", "MLModelScope"
-    folder = source.path.parent.name  # <model>/<batch>/<table>.csv
-    if source.path.name.endswith("_info.csv") and re.fullmatch(r"[1-9][0-9]{0,5}", folder):
-        run.facts |= facts_from("inferred", batch_size=int(folder))
-    run.notes.append(Note("Each time is a trimmed mean of a few runs; the table keeps no spread.", "limit"))
+    run.notes.append(Note(Code.FORMAT_LIMIT, "Each time is a trimmed mean of a few runs; the table keeps no spread."))
     if not run.has("gpu_us"):
-        run.notes.append(Note("It has no GPU counters. For a GPU run, put gpu_kernel_info.csv beside it.", "limit"))
+        run.notes.append(
+            Note(Code.NO_COUNTERS, "It has no GPU counters. For a GPU run, put gpu_kernel_info.csv beside it.")
+        )
     return run
 
 
@@ -71,16 +71,17 @@ def _keys(run: Run) -> list[tuple[int, str]]:
     return list(zip(run.values("index"), run.values("name"), strict=True))
 
 
-def _extend(run: Run, added: dict[str, list[Any]]) -> None:
+def _extend(run: Run, added: dict[str, list[Any]], own_keys: Iterable[str] = ()) -> None:
     kept = {key: run.values(key) for key in run.columns if run.has(key)}
-    run.columns = make_layers(added | kept)
+    run.columns = make_layers(added | kept, own_keys=[*kept, *own_keys])
 
 
 def _add_columns(run: Run, other: Run) -> None:
     places = {key: place for place, key in enumerate(_keys(other))}
     rows = [places.get(key) for key in _keys(run)]
     columns = {key: other.values(key) for key in other.columns}
-    _extend(run, {key: [None if row is None else values[row] for row in rows] for key, values in columns.items()})
+    joined = {key: [None if row is None else values[row] for row in rows] for key, values in columns.items()}
+    _extend(run, joined, own_keys=other.columns)
 
 
 def _add_kernels(run: Run, sheet: Sheet) -> None:
@@ -118,9 +119,11 @@ def _add_kernels(run: Run, sheet: Sheet) -> None:
             "occupancy_pct": [one.occupancy_pct for one in sums],
         },
     )
-    run.kernels = by_name(kernel for group in launches.values() for kernel, _, _ in group)
-    run.capture = capture_of(run.kernels)
+    run.kernel_rows = by_name(kernel for group in launches.values() for kernel, _, _ in group)
+    run.capture = capture_of(run.kernel_rows)
     run.layer_kernels = layer_kernels(run.values("index"), parts)
     run.notes += sheet.notes()
     if strays:
-        run.notes.append(Note(f"{strays:,} launches in the kernel table belong to no layer of this table.", "warning"))
+        run.notes.append(
+            Note(Code.STRAY_LAUNCHES, f"{strays:,} launches in the kernel table belong to no layer of this table.")
+        )

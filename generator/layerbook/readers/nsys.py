@@ -9,9 +9,10 @@ import numpy as np
 
 from layerbook.model.errors import NotATraceError, TraceError
 from layerbook.model.facts import facts_from
+from layerbook.model.intervals import Intervals
 from layerbook.model.layers import make_layers
-from layerbook.model.run import Kernel, Note, Run, Step
-from layerbook.readers.events.core.coverage import covered_us
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Kernel, Run, Step
 from layerbook.readers.kernel_rows import by_name, capture_of, kernel_columns
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Row, find_grid, ruled_grid
@@ -31,13 +32,13 @@ def _is_header(line: str) -> bool:
 
 
 def recognise(source: Source) -> bool:
-    return source.mentions("totaltime", "total time", "total_time", "proj", "corr") and any(
-        map(_is_header, source.lines_with(_HINT))
+    return source.text.mentions("totaltime", "total time", "total_time", "proj", "corr") and any(
+        map(_is_header, source.text.lines_with(_HINT))
     )
 
 
 def read(source: Source) -> Run:
-    sheets = _sheets(source.lines)
+    sheets = _sheets(source.text.lines)
     usable = [sheet for sheet in sheets if not _objection(sheet)]
     if not usable:
         raise (
@@ -48,7 +49,10 @@ def read(source: Source) -> Run:
     run = _run(sheet)
     if len(sheets) > 1:
         run.notes.append(
-            Note(f"Of the file's {len(sheets)} reports, the one at line {sheet.grid.header_line} was read.")
+            Note(
+                Code.REPORT_CHOSEN,
+                f"Of the file's {len(sheets)} reports, the one at line {sheet.grid.header_line} was read.",
+            )
         )
     return run
 
@@ -111,7 +115,7 @@ def _run(sheet: Sheet) -> Run:
         rows="kernel",
         ordered=count is None,
         capture=capture_of(kernels),
-        kernels=by_name(kernels),
+        kernel_rows=by_name(kernels),
         notes=[*sheet.notes(), *_limits(summary=count is not None, has_ranges=any(ranges))],
     )
     if count is None:
@@ -143,18 +147,21 @@ def _add_activity(run: Run, sheet: Sheet, timed: list[tuple[Row, float]]) -> Non
     bounds = np.array([(at * 1000, (at + us) * 1000) for at, us in spans if at is not None and at + us < 1e15])
     if len(bounds):
         starts, ends = bounds.round().astype(np.int64).T
-        (busy,) = covered_us(starts, ends, starts.min(keepdims=True), ends.max(keepdims=True))
+        running = Intervals.union(starts, ends)
+        busy = float((running.end - running.start).sum()) / 1000
         run.step_us = float(ends.max() - starts.min()) / 1000
         total = sum(us for _, us in timed)
-        run.steps = [Step("capture", "steady", run.step_us, total, gpu_busy_us=busy, gpu_idle_us=run.step_us - busy)]
+        run.step_rows = [
+            Step("capture", "steady", run.step_us, total, gpu_busy_us=busy, gpu_idle_us=run.step_us - busy)
+        ]
 
 
 def _limits(*, summary: bool, has_ranges: bool) -> list[Note]:
-    texts = ["Nsight Systems counts no FLOPs or DRAM traffic; Nsight Compute does."]
+    notes = [Note(Code.NO_COUNTERS, "Nsight Systems counts no FLOPs or DRAM traffic; Nsight Compute does.")]
     if summary:
-        texts.append(
-            "A summary has no order or wall time, and streams may overlap. The cuda_gpu_trace report has both."
-        )
+        text = "A summary has no order or wall time, and streams may overlap. The cuda_gpu_trace report has both."
+        notes.append(Note(Code.NO_ORDER, text))
     if not has_ranges:
-        texts.append("Kernels are tied to no layer. Mark layers with NVTX, and export cuda_gpu_kern_sum:nvtx-name.")
-    return [Note(text, "limit") for text in texts]
+        text = "Kernels are tied to no layer. Mark layers with NVTX, and export cuda_gpu_kern_sum:nvtx-name."
+        notes.append(Note(Code.NO_LAYERS, text))
+    return notes

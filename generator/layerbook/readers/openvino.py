@@ -9,8 +9,9 @@ from statistics import fmean
 from layerbook.model.errors import TraceError
 from layerbook.model.facts import facts_from
 from layerbook.model.layers import make_layers
+from layerbook.model.notes import Code, Note
 from layerbook.model.precision import precision_of
-from layerbook.model.run import Note, Run
+from layerbook.model.run import Run
 from layerbook.model.units import counted
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Grid, Row, find_grid
@@ -26,13 +27,13 @@ _CONSOLE = re.compile(
 
 
 def recognise(source: Source) -> bool:
-    return source.mentions("status", "layertype: ") and any(
-        "realtime" in squeezed(line[:2000]) for line in source.lines_with(_HINT)
+    return source.text.mentions("status", "layertype: ") and any(
+        "realtime" in squeezed(line[:2000]) for line in source.text.lines_with(_HINT)
     )
 
 
 def read(source: Source) -> Run:
-    grid = _console_grid(source.lines) or find_grid(source.lines, _HINT, lambda cells: len(cells) > 2)
+    grid = _console_grid(source.text.lines) or find_grid(source.text.lines, _HINT, lambda cells: len(cells) > 2)
     if not grid:
         raise TraceError("its table has no columns")
     sheet = Sheet(grid)
@@ -118,11 +119,20 @@ def _in_execution_order(names: list[str], times: list[float]) -> bool:
 
 
 def _notes(requests: int, idle: int, *, ordered: bool) -> list[Note]:
-    notes = [Note("It has no shapes, memory, latency or device name; declare the last two in a .meta.yml.", "limit")]
+    notes = [
+        Note(
+            Code.FORMAT_LIMIT, "It has no shapes, memory, latency or device name; declare the last two in a .meta.yml."
+        )
+    ]
     if requests > 1:
-        notes.append(Note(f"Each time is the mean of {requests} infer requests."))
+        notes.append(Note(Code.MEANING_OF_TIME, f"Each time is the mean of {requests} infer requests."))
     if idle > 0:
-        notes.append(Note(f"Left out: {counted(idle, 'node')} that did not run, such as inputs and fused operators."))
+        notes.append(
+            Note(
+                Code.ROWS_LEFT_OUT,
+                f"Left out: {counted(idle, 'node')} that did not run, such as inputs and fused operators.",
+            )
+        )
     if not ordered:
-        notes.append(Note("Its rows are sorted, so the order of execution is unknown.", "limit"))
+        notes.append(Note(Code.NO_ORDER, "Its rows are sorted, so the order of execution is unknown."))
     return notes

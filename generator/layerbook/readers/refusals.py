@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from typing import NoReturn
 
-from layerbook.model.errors import NotATraceError, TraceError
+from layerbook.model.errors import NeedsExportError, NotATraceError, TraceError
 from layerbook.readers.source import Source
 
 _TRACE_SUFFIX = re.compile(r"\.(json|jsonl|csv|tsv|profile|gz)$")
@@ -22,18 +23,25 @@ _EXPORTS = {
 }
 
 
-def refuse_unreadable(source: Source) -> None:
-    """Raise for a file that is empty, binary or a placeholder."""
-    name = source.path.name.lower()
+def recognise(source: Source) -> bool:
+    return _refusal(source) is not None
+
+
+def read(source: Source) -> NoReturn:
+    raise _refusal(source) or TraceError("it changed while it was being read")
+
+
+def _refusal(source: Source) -> TraceError | None:
+    """For a file that is empty, binary or a placeholder."""
+    name = source.name.lower()
     error = TraceError if _TRACE_SUFFIX.search(name) else NotATraceError
-    if not source.head.strip():
-        raise error("the file is empty; the profiler may have stopped before it wrote its output")
-    if source.head.startswith("version https://git-lfs"):
-        raise TraceError("this is a Git LFS pointer, not the trace; run `git lfs pull`, or check out with `lfs: true`")
+    if not source.text.head.strip():
+        return error("the file is empty; the profiler may have stopped before it wrote its output")
+    if source.text.head.startswith("version https://git-lfs"):
+        return TraceError("this is a Git LFS pointer, not the trace; run `git lfs pull`, or check out with `lfs: true`")
     for suffix, advice in _EXPORTS.items():
         if name.endswith(suffix):
-            exported = any(path.name.endswith((".csv", ".json", ".json.gz")) for path in source.path.parent.iterdir()
-                           if path.name.lower().startswith(name.removesuffix(suffix)))  # fmt: skip
-            raise (NotATraceError if exported else TraceError)(f"this is {advice}")
-    if source.is_binary:
-        raise (NotATraceError if name.endswith(".tar.gz") else error)("it holds binary data, not a profiler's text")
+            return NeedsExportError(f"this is {advice}")
+    if source.text.is_binary:
+        return (NotATraceError if name.endswith(".tar.gz") else error)("it holds binary data, not a profiler's text")
+    return None

@@ -7,7 +7,8 @@ import re
 from layerbook.model.errors import TraceError
 from layerbook.model.facts import facts_from
 from layerbook.model.layers import make_layers
-from layerbook.model.run import Note, Run
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Run
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Grid, Row, split_cells
 from layerbook.readers.text.logs import without_prefix
@@ -21,11 +22,11 @@ _NUMBER = r"-?(?:[\d.]+(?:e[+-]?\d+)?|nan|inf)%?"
 
 
 def recognise(source: Source) -> bool:
-    return source.mentions("run order") and bool(source.lines_with(_RUN_ORDER))
+    return source.text.mentions("run order") and bool(source.text.lines_with(_RUN_ORDER))
 
 
 def read(source: Source) -> Run:
-    lines = [without_prefix(line).strip() for line in source.lines]
+    lines = [without_prefix(line).strip() for line in source.text.lines]
     banner = _main_table(lines)
     sheet = Sheet(_grid(lines, banner))
     kind, name, time = (sheet.required(title, title.replace(" ", "")) for title in ("node type", "name", "avg ms"))
@@ -108,9 +109,10 @@ def _figure(lead: str, lines: list[str]) -> float | None:
 
 
 def _limits(names: list[str]) -> list[Note]:
-    texts = ["It has no shapes, memory or device name, and each time is a mean with no spread."]
+    notes = [
+        Note(Code.FORMAT_LIMIT, "It has no shapes, memory or device name, and each time is a mean with no spread.")
+    ]
     if any(name.startswith("Delegate/") for name in names):
-        texts.append(
-            "A delegate can merge layers into one row, out of order. Run with --use_xnnpack=false to see each."
-        )
-    return [Note(text, "limit") for text in texts]
+        text = "A delegate can merge layers into one row, out of order. Run with --use_xnnpack=false to see each."
+        notes.append(Note(Code.MERGED_LAYERS, text))
+    return notes

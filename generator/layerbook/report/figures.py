@@ -11,9 +11,10 @@ from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, i
 from layerbook.model.facts import FACTS
 from layerbook.model.finding import Finding
 from layerbook.model.run import Run
+from layerbook.model.time_kind import TimeKind
 from layerbook.model.units import counted, human, significant
 
-_ALWAYS_SHOWN = ("framework", "device", "batch_size")
+ALWAYS_SHOWN = ("framework", "device", "batch_size")  # even where they were not recorded
 
 
 class Figure(NamedTuple):
@@ -35,7 +36,7 @@ def fact_figures(run: Run) -> list[Figure]:
             fact = run.facts[name]
             value = human(fact.value, "us" if name == "latency_us" else "number" if "peak" in name else "text")
             figures.append(Figure(kind.label, value, fact.source))
-        elif name in _ALWAYS_SHOWN:
+        elif name in ALWAYS_SHOWN:
             figures.append(Figure(kind.label, "not recorded"))
     return figures
 
@@ -43,7 +44,13 @@ def fact_figures(run: Run) -> list[Figure]:
 def headline_figures(run: Run, totals: Totals) -> list[Figure]:
     figures = [*_time_figures(run, totals)]
     if (rate := inputs_per_s(run, totals)) is not None:
-        figures.append(Figure("Inputs per second", significant(rate), f"from the {totals.time_kind}"))
+        figures.append(
+            Figure(
+                "Inputs per second",
+                significant(rate),
+                f"from the {TimeKind.of(run.basis, has_wall_time=bool(totals.step_us))}",
+            )
+        )
     if totals.duration_us and run.size > 5:
         half, most = layers_making(run, 0.5), layers_making(run, 0.8)
         figures.append(Figure("Half the time is in", counted(half, run.rows), f"four fifths in {most:,}"))
@@ -88,5 +95,11 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
         figures.append(Figure("Outside layers", human(outside, "us"), step_share_text(run, outside)))
     elif totals.gpu_us and not all_on_gpu and totals.time_us:
         share = human(100 * totals.gpu_us / totals.time_us, "pct")
-        figures.append(Figure("GPU time", human(totals.gpu_us, "us"), f"{share} of the {totals.time_kind}"))
+        figures.append(
+            Figure(
+                "GPU time",
+                human(totals.gpu_us, "us"),
+                f"{share} of the {TimeKind.of(run.basis, has_wall_time=bool(totals.step_us))}",
+            )
+        )
     return figures

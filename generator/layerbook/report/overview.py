@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import structs
 
 from layerbook.analysis.roofline import Roof
-from layerbook.analysis.series import grouped, rankable
-from layerbook.analysis.summary import Summary, describe
+from layerbook.analysis.series import comparable, rankable
+from layerbook.analysis.summary import Summary
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.errors import Problem
 from layerbook.model.units import human
@@ -76,9 +76,8 @@ def _add_devices(runs: list[Summary], widgets: Widgets) -> int:
     uses = Counter(str(run.fact("device")) for run in runs)
     devices = [device for device, _ in uses.most_common(_MOST_DEVICES)]
     runs = [run for run in runs if run.fact("device") in devices]
-    traits = ("framework", "precision", "variant", "rank")
-    rows = grouped(runs, ("model", "batch_size", *traits), by_time_kind=True)
-    if len(grouped(runs, ("batch_size",), by_time_kind=True)) == len(runs):
+    rows = comparable(runs, lambda run: run.configuration.on_any_device)
+    if len(comparable(runs, lambda run: run.configuration.batch_size)) == len(runs):
         return 0  # no two of them can be compared
     rows.sort(key=lambda row: (int(row[0].fact("batch_size") or 0), row[0].time_kind))
     firsts, keys = [row[0] for row in rows], [f"{device} (us)" for device in devices]
@@ -87,7 +86,7 @@ def _add_devices(runs: list[Summary], widgets: Widgets) -> int:
         interactive=True, options={"noun": "rows", "filters": ["batch_size", "time_kind"], "sort_within": within}
     )
     table.add(Column("model", "Model"), [run.model for run in firsts])
-    settings = [describe(run.facts, traits) or None for run in firsts]
+    settings = [run.configuration.setting.words or None for run in firsts]
     table.add(Column("setting", "Setting"), settings, hidden=len(set(settings)) == 1)
     table.add(Column("batch_size", "Batch size", "id"), [run.fact("batch_size") for run in firsts])
     table.add(TIME_KIND, [run.time_kind for run in firsts])

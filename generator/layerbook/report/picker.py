@@ -6,6 +6,8 @@ import shlex
 from pathlib import Path
 
 from layerbook.analysis.summary import Summary, distinct_labels
+from layerbook.model.facts import FACTS
+from layerbook.model.time_kind import TimeKind
 from layerbook.report import addresses
 from layerbook.report.render import Files, render_page
 from layerbook.report.runs_table import Models
@@ -27,8 +29,9 @@ def _choice(run: Summary, label: str) -> dict[str, object]:
         "model": run.model,
         "label": label,
         "argument": shlex.quote(f"./{run.path}" if run.path.startswith("-") else run.path),
-        "facts": {name: run.fact(name) for name in ("device", "batch_size", "precision", "framework")},
+        "facts": {FACTS[name].label: value for name, value in run.configuration.conditions.items()},
         "basis": run.basis,
-        "step_us": run.totals.step_us,
-        "duration_us": run.totals.duration_us,
+        # The script takes wall times where both runs have one, and else the sums.
+        "wall": {"time_us": run.totals.step_us, "kind": TimeKind.of(run.basis, has_wall_time=True)},
+        "sum": {"time_us": run.totals.duration_us, "kind": TimeKind.of(run.basis, has_wall_time=False)},
     }

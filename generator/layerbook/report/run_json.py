@@ -27,7 +27,7 @@ def run_json(run: Run) -> dict[str, Any]:
         "layers": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
         "origins": run.origins,
         "operators": run.operators,
-        "kernels": run.kernels,
+        "kernels": run.kernel_rows,
         "findings": find(Evidence(run)),
-        "notes": run.notes,
+        "notes": [{"text": note.text, "kind": note.kind, "code": note.code.public_name} for note in run.notes],
     }

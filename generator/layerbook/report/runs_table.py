@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from layerbook.analysis.series import speed_ranks
-from layerbook.analysis.summary import RUN_FACTS, Summary, distinct_labels
+from layerbook.analysis.summary import Summary, distinct_labels
 from layerbook.model.columns import Column
+from layerbook.model.configuration import Configuration
 from layerbook.model.facts import FACTS
 from layerbook.model.families import FAMILIES
 from layerbook.model.units import human
 from layerbook.report import addresses
+from layerbook.report.figures import ALWAYS_SHOWN
 from layerbook.report.widgets import Chart, Table
 
 Models = dict[str, list[Summary]]
+
+_FACT_COLUMNS = (*(name for name in Configuration._fields if name != "model"), "commit", "date")
 
 TIME = Column("time_us", "Time", "us", "Step time where it is known, else the sum of layers.")
 RATE = Column("inputs_per_s", "Inputs per second", "number", "The batch size over the time.")
@@ -31,7 +35,7 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     # Sorting by time keeps devices, batches and kinds of time apart, so that no order reads as a ranking across them.
     alike = ["device", "batch_size", "time_kind"]
     within = {"time_us": alike, "inputs_per_s": alike, "place": [*alike, "time_us"]}
-    options = {"noun": "runs", "filters": ["model"] * (len(runs) > 25) + list(RUN_FACTS[:3]), "sort_within": within}
+    options = {"noun": "runs", "filters": ["model"] * (len(runs) > 25) + list(ALWAYS_SHOWN), "sort_within": within}
     table = Table(preview=25, interactive=len(runs) > 1, options=options)
     if with_models:
         landings = {model: addresses.link(folder, landing_folder(model, group)) for model, group in models.items()}
@@ -41,11 +45,11 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     table.add(
         Column("run", "Run", "text", "What sets the run apart within its model."), shown, links=links, hidden=all(alone)
     )
-    for name in RUN_FACTS:
+    for name in _FACT_COLUMNS:
         column = Column(
             name, FACTS[name].label, "id" if name in ("batch_size", "rank") else "text", FACTS[name].meaning
         )
-        table.add(column, [run.fact(name) for run in runs], hidden=name not in RUN_FACTS[:3])
+        table.add(column, [run.fact(name) for run in runs], hidden=name not in ALWAYS_SHOWN)
     table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
     table.add(RATE, [None if run.incomplete else run.inputs_per_s for run in runs], hidden=with_models)
     ranks = speed_ranks(runs) if with_models else {}

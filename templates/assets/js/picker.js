@@ -1,6 +1,5 @@
 // <lb-picker>: joins the layers of two runs by name, and subtracts. Judging a difference is left to `layerbook compare`.
 
-const FACT_LABELS = { device: "Device", batch_size: "Batch size", precision: "Precision", framework: "Framework" };
 const DIFFERENCE_COLUMNS = [["base_us", "Base", "us"], ["new_us", "New", "us"], ["change_us", "Change", "change_us"]];
 
 /** Rows of { base_us, new_us } for the keys of both sides, the largest difference first. */
@@ -109,10 +108,9 @@ class PickerWidget extends Widget {
   }
 
   tiles([base, next]) {
-    const stepped = base.step_us && next.step_us && base.basis === next.basis;
-    const [before, after] = [base, next].map((run) => (stepped ? run.step_us : run.duration_us));
-    const kind = (run) => (run.basis === "capture" ? "whole capture" : stepped ? "step time" : "sum of layers");
-    const figures = [["Base", human(before, "us"), kind(base)], ["New", human(after, "us"), kind(next)]];
+    const measure = base.wall.time_us && next.wall.time_us && base.basis === next.basis ? "wall" : "sum";
+    const [before, after] = [base, next].map((run) => run[measure].time_us);
+    const figures = [["Base", human(before, "us"), base[measure].kind], ["New", human(after, "us"), next[measure].kind]];
     if (before && base.basis === next.basis) {
       figures.push(["Change", human(100 * (after / before - 1), "change_pct"), human(after - before, "change_us")]);
     }
@@ -122,9 +120,9 @@ class PickerWidget extends Widget {
   }
 
   cautions([base, next]) {
-    const differing = Object.keys(FACT_LABELS).filter((name) => base.facts[name] !== next.facts[name]);
+    const differing = Object.keys(base.facts).filter((name) => base.facts[name] !== next.facts[name]);
     return [
-      ...differing.map((name) => `${FACT_LABELS[name]} differs: ${base.facts[name] ?? "unknown"} against ${next.facts[name] ?? "unknown"}.`),
+      ...differing.map((name) => `${name} differs: ${base.facts[name] ?? "unknown"} against ${next.facts[name] ?? "unknown"}.`),
       ...(base.basis === next.basis ? [] : ["The basis differs: one run gives a step, the other a whole capture, so times cannot be compared."]),
     ];
   }

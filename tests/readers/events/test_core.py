@@ -107,7 +107,7 @@ def test_a_cut_file_keeps_its_whole_steps(load, pack):
         ).encode()
     )
     run = load(whole[:-110])
-    assert [one.state for one in run.steps] == ["steady", "steady", "incomplete"]
+    assert [one.state for one in run.step_rows] == ["steady", "steady", "incomplete"]
     assert run.values("duration_us") == [15, 5]
     assert "cut short" in notes(run, "warning")
 
@@ -119,7 +119,7 @@ def test_a_cut_file_without_steps_is_refused(load):
 
 def test_layers_are_medians_of_the_steady_steps(load):
     run = load(ort([[("a", "Conv", a), ("b", "Relu", b)] for a, b in [(900, 9), (400, 9), (10, 1), (30, 3), (20, 8)]]))
-    assert [one.state for one in run.steps] == ["warm-up"] * 2 + ["steady"] * 3
+    assert [one.state for one in run.step_rows] == ["warm-up"] * 2 + ["steady"] * 3
     assert [run.values(key) for key in ("min_us", "duration_us", "max_us")] == [[10, 1], [20, 3], [30, 8]]
     assert (run.step_us, run.capture.steps, run.steady_steps[0].outside_us) == (31, 5, 3)
 
@@ -133,7 +133,7 @@ def test_warm_up_can_be_declared(load):
 
 def test_a_nearly_empty_last_step_is_a_stub(load):
     run = load(kineto(step(1, 0, 300), LINEAR, step(2, 301, 5)))
-    assert ([one.state for one in run.steps], run.capture.steps, run.step_us) == (["steady", "stub"], 1, 300)
+    assert ([one.state for one in run.step_rows], run.capture.steps, run.step_us) == (["steady", "stub"], 1, 300)
 
 
 def test_declared_steps_split_a_trace_that_marks_none(load):

@@ -61,7 +61,7 @@ def test_modules_and_phases(load):
 def test_a_compiled_region_is_opened_and_keeps_its_own_time(load):
     run = load(kineto(op("Torch-Compiled Region: 0/0", 0, 100), op("aten::mm", 10, 30)))
     assert (run.values("type"), run.values("duration_us")) == (["Torch-Compiled Region: 0/0", "aten::mm"], [70, 30])
-    assert run.steps[0].outside_us == 0
+    assert run.step_rows[0].outside_us == 0
 
 
 def test_annotations_that_count_the_steps_do_not_split_layers(load):
@@ -79,7 +79,7 @@ def test_kernels_belong_to_their_launch_even_when_the_gpu_runs_behind(load):
     ]
     run = load(kineto(*steps, deviceProperties=[{"id": 0, "name": "Tesla T4"}], distributedInfo={"rank": 3}))
     assert [run.values(key) for key in ("duration_us", "host_us", "kernel")] == [[100], [5], ["gemm"]]
-    assert [one.step_us for one in run.steps] == [105, 100, 100]
+    assert [one.step_us for one in run.step_rows] == [105, 100, 100]
     assert (run.capture.kernel_us, run.fact("device"), run.fact("rank")) == (300, "Tesla T4", 3)
 
 
@@ -92,7 +92,7 @@ def test_busy_time_is_a_union_and_copies_are_no_kernels(load):
             launch("Memcpy HtoD", 4, 70, 5, cat="gpu_memcpy"),
         )
     )
-    (one,) = run.steps
+    (one,) = run.step_rows
     assert (one.gpu_busy_us, one.gpu_idle_us, one.copy_us, one.comm_us, one.exposed_comm_us) == (55, 45, 5, 30, 20)
     assert (run.capture.kernel_us, run.capture.kernel_launches) == (60, 2)
 

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from layerbook.model.arrays import Ints
 from layerbook.model.codes import numbered
-from layerbook.model.run import Ints, Run
+from layerbook.model.run import Run
 
 Pairs = list[tuple[int, int]]
 

@@ -10,6 +10,7 @@ from layerbook.analysis.compare.result import Comparison
 from layerbook.analysis.scopes import top_modules
 from layerbook.analysis.totals import times
 from layerbook.model.kernel_names import short_kernel_name
+from layerbook.model.time_kind import TimeKind
 from layerbook.model.units import counted
 
 _OWN_BARS = 10
@@ -76,7 +77,7 @@ def waterfall(result: Comparison) -> list[Bar]:
                 )
     else:
         bars = [Bar(group.label, group.change_us, group.label) for group in by_family(result)]
-    if result.time_kind != "sum of layers":
+    if result.time_kind != TimeKind.LAYERS:
         label = "outside layers: GPU idle, less overlap" if result.host_shift else "outside layers, less overlap"
         bars.append(Bar(label, result.new_us - result.base_us - sum(bar.change_us for bar in bars)))
     return bars

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.result import Comparison, Verdict
-from layerbook.model.facts import CONFIGURATION
+from layerbook.model.configuration import Configuration
 from layerbook.model.run import Run
 
 _WORST_FIRST: tuple[Verdict, ...] = ("regressed", "shifted", "improved", "unchanged")
@@ -29,10 +29,10 @@ def compare_folders(base: list[Run], new: list[Run], max_total_pct: float | None
     earlier = {run.path: run for run in base}
     pairs = [(earlier.pop(run.path), run) for run in new if run.path in earlier]
     paired = {run.path for _, run in pairs}
-    left: dict[tuple[object, ...], tuple[list[Run], list[Run]]] = defaultdict(lambda: ([], []))
+    left: dict[Configuration, tuple[list[Run], list[Run]]] = defaultdict(lambda: ([], []))
     for side, runs in enumerate((earlier.values(), [run for run in new if run.path not in paired])):
         for run in runs:
-            left[tuple(map(run.fact, CONFIGURATION))][side].append(run)
+            left[Configuration.of(run.facts)][side].append(run)
     alone = [sides for sides in left.values() if tuple(map(len, sides)) != (1, 1)]
     pairs += [(old[0], now[0]) for old, now in left.values() if len(old) == len(now) == 1]
     return FolderComparison(

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from layerbook.model.run import Run
+from layerbook.model.time_kind import TimeKind
 
 Verdict = Literal["regressed", "improved", "shifted", "unchanged"]
 Status = Literal["slower", "faster", "same", "added", "removed"]
+
+
+class TimeChange(NamedTuple):
+    base_us: float | None
+    new_us: float | None
+    change_us: float
 
 
 class LayerChange(Struct):
@@ -31,10 +38,10 @@ class LayerChange(Struct):
         return (self.new_us or 0) - (self.base_us or 0)
 
     @property
-    def judged_times(self) -> tuple[float | None, float | None, float]:
-        """Before, after and the change, of the time that earned the layer its status."""
+    def judged_times(self) -> TimeChange:
+        """The time that earned the layer its status."""
         before, after = (self.base_host_us, self.new_host_us) if self.on_host else (self.base_us, self.new_us)
-        return before, after, (after or 0) - (before or 0)
+        return TimeChange(before, after, (after or 0) - (before or 0))
 
 
 @dataclass
@@ -42,7 +49,7 @@ class Comparison:
     base: Run
     new: Run
     verdict: Verdict
-    time_kind: str
+    time_kind: TimeKind
     base_us: float
     new_us: float
     common_shift: float | None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layerbook.model.run import Floats, Ints, Mask
+from layerbook.model.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ import numpy as np
 from layerbook.analysis.devices import find_device
 from layerbook.analysis.findings.evidence import Claim, Evidence
 from layerbook.analysis.twins import shapes_of
+from layerbook.model.arrays import Floats
 from layerbook.model.layers import LARGEST
+from layerbook.model.notes import DISTORTING
 from layerbook.model.precision import element_bytes
-from layerbook.model.run import Floats
 from layerbook.model.shapes import parse_shapes
 from layerbook.model.units import counted, human, listed
 
@@ -141,5 +142,5 @@ def first_call_set_up(evidence: Evidence) -> Claim | None:
 
 def distorted_times(evidence: Evidence) -> Claim | None:
     """The trace was recorded in a way that does not time the real work: without its kernels, or under counters."""
-    doubts = [note.text for note in evidence.run.notes if note.kind == "doubt"]
+    doubts = evidence.run.noted(DISTORTING)
     return Claim(" ".join(doubts)) if doubts else None

@@ -12,7 +12,8 @@ import numpy as np
 from layerbook.analysis.roofline import NoRoof, Roof, roof_of
 from layerbook.analysis.totals import Totals, times, totals_of
 from layerbook.analysis.twins import Twins, find_twins
-from layerbook.model.run import Floats, Run
+from layerbook.model.arrays import Floats
+from layerbook.model.run import Run
 from layerbook.model.units import counted, human, listed
 
 

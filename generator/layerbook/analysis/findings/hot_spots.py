@@ -31,7 +31,7 @@ def dominant_family(evidence: Evidence) -> Claim | None:
 def _hot_layers(evidence: Evidence) -> list[int]:
     set_up = set(set_up_layers(evidence))
     # A collective's time is mostly waiting, and may be hidden behind other work; it has a rule of its own.
-    waits = "communication" if evidence.run.steps and evidence.run.kernels else None
+    waits = "communication" if evidence.run.step_rows and evidence.run.kernel_rows else None
     return evidence.by_time(
         position
         for position in np.flatnonzero(evidence.times >= _HOT_LAYER * evidence.whole_us).tolist()

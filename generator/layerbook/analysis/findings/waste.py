@@ -12,6 +12,7 @@ from layerbook.analysis.roofline import Roof, plottable
 from layerbook.analysis.scopes import scope_paths
 from layerbook.model.families import HEAVY
 from layerbook.model.kernel_names import short_kernel_name
+from layerbook.model.precision import usual_spelling
 from layerbook.model.units import human
 
 _WORTH_TELLING = 0.05
@@ -110,9 +111,8 @@ def below_roof(evidence: Evidence) -> Claim | None:
     if not isinstance(roof, Roof) or run.origins.get("flops") == "lower bound" or run.rows == "operator":
         return None
     heavy = np.array([family in HEAVY for family in evidence.families])
-    fitting = np.array(
-        [not roof.precision or kind in (None, run.fact("precision")) for kind in run.values("precision")]
-    )
+    stated = usual_spelling(run.fact("precision"))
+    fitting = np.array([not roof.precision or usual_spelling(one) in ("", stated) for one in run.values("precision")])
     busy_us = run.numbers("gpu_us") if run.has("gpu_us") else evidence.times
     candidates = plottable(run) & heavy & fitting & (busy_us >= _LEAST_ROOF_US)
     candidates[[*undercounted_layers(evidence), *set_up_layers(evidence)]] = False

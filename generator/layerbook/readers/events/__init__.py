@@ -1,51 +1,5 @@
-"""Traces in Chrome's event format. One core decodes them; each module beside it adds the meaning of one producer."""
+"""Traces in Chrome's event format."""
 
-from __future__ import annotations
+from layerbook.readers.events.dialects import read, recognise
 
-import re
-from typing import Protocol
-
-from layerbook.model.errors import CompanionError, TraceError
-from layerbook.model.run import Run
-from layerbook.readers.events import chrome, mxnet, onnxruntime, pytorch, tensorflow1, xprof
-from layerbook.readers.events.core.assemble import assemble
-from layerbook.readers.events.core.decode import decode_events
-from layerbook.readers.events.core.table import Events
-from layerbook.readers.events.core.timeline import Timeline
-from layerbook.readers.source import Source
-
-
-class Dialect(Protocol):
-    @property
-    def ARGUMENTS(self) -> tuple[str, ...]:
-        """The keys of `args` that it reads. No other is kept."""
-
-    def recognise(self, events: Events) -> bool: ...
-    def timeline(self, events: Events) -> Timeline: ...
-
-
-DIALECTS: tuple[Dialect, ...] = (onnxruntime, pytorch, tensorflow1, xprof, mxnet, chrome)
-
-_SIGNS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"\w"|"schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties"')
-
-
-def recognise(source: Source) -> bool:
-    head = source.head.lstrip()
-    if not head.startswith(("{", "[")):
-        return False
-    if _SIGNS.search(head):
-        return True
-    # A long preamble, such as program source, can push the events far down.
-    return head.startswith("{") and len(source.raw_head) > 60_000 and source.holds(b'"traceEvents"')
-
-
-def read(source: Source) -> Run:
-    name = source.path.name
-    if name == "perfetto_trace.json.gz" and any(source.path.parent.glob("*.trace.json.gz")) and source.in_folder:
-        raise CompanionError("it repeats the trace beside it")
-    events = decode_events(source, [key for dialect in DIALECTS for key in dialect.ARGUMENTS])
-    if not any(kind.phase == "X" for kind in events.kinds):
-        raise TraceError("the file is cut short before any span" if events.cut_short else "it holds no timed spans")
-    timeline = next(dialect for dialect in DIALECTS if dialect.recognise(events)).timeline(events)
-    timeline.notes += events.notes
-    return assemble(timeline, source, cut_short=events.cut_short)
+__all__ = ["read", "recognise"]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-import numpy as np
-
-from layerbook.model.run import Note
+from layerbook.model.notes import Code, Note
+from layerbook.model.trace import Label, Trace
+from layerbook.readers.events.core.filling import calls_of, marks_of
 from layerbook.readers.events.core.nesting import nest, operator_table
 from layerbook.readers.events.core.table import Events
-from layerbook.readers.events.core.timeline import Calls, Label, Timeline, marks_of
 
 ARGUMENTS = ()
 
@@ -21,7 +20,7 @@ def recognise(events: Events) -> bool:
     return True
 
 
-def timeline(events: Events) -> Timeline:
+def traces(events: Events) -> list[Trace]:
     step_rows = events.spans(lambda kind: _STEP.fullmatch(kind.name))
     rows = events.spans(lambda kind: not _STEP.fullmatch(kind.name))
     if not len(rows):
@@ -33,12 +32,17 @@ def timeline(events: Events) -> Timeline:
         above = modules[parent] if parent >= 0 else ""
         modules.append(above if parent < 0 or len(above) > _LONGEST_MODULE else f"{above}/{names[parent]}".lstrip("/"))
     labels = [Label(name, None, module or None) for name, module in zip(names, modules, strict=True)]
-    calls = Calls(labels, forest.start, forest.end, forest.track, forest.self_ns.astype(np.float64))
+    calls = calls_of(events, forest.rows, labels)
+    calls.end, calls.host_ns = forest.end, forest.self_ns
     notes = [
-        Note("Its producer is unknown, so every span is a layer, and counts without the spans inside it."),
         Note(
-            "A plain Chrome trace has no types, shapes or kernels. Spans named `step 1`, `step 2` mark steps.", "limit"
+            Code.MEANING_OF_TIME,
+            "Its producer is unknown, so every span is a layer, and counts without the spans inside it.",
+        ),
+        Note(
+            Code.FORMAT_LIMIT,
+            "A plain Chrome trace has no types, shapes or kernels. Spans named `step 1`, `step 2` mark steps.",
         ),
     ]
     marks = marks_of(events, step_rows, (str(n) for n in range(1, len(step_rows) + 1)))
-    return Timeline("chrome", "Chrome trace", calls, operator_table(forest, names), marks, notes=notes)
+    return [Trace("chrome", "Chrome trace", calls, operator_table(forest, names), marks, notes=notes)]

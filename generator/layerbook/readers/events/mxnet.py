@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 
 from layerbook.model.facts import facts_from
-from layerbook.model.run import Note
+from layerbook.model.notes import Code, Note
+from layerbook.model.trace import Label, Trace
+from layerbook.readers.events.core.filling import calls_of
 from layerbook.readers.events.core.nesting import nest, operator_table
 from layerbook.readers.events.core.table import Events, Kind
-from layerbook.readers.events.core.timeline import Calls, Label, Timeline
 
 ARGUMENTS = ()
 
@@ -23,25 +24,26 @@ def recognise(events: Events) -> bool:
     return any(_is_operator(kind) and _DEVICE.fullmatch(kind.process) for kind in events.kinds)
 
 
-def timeline(events: Events) -> Timeline:
+def traces(events: Events) -> list[Trace]:
     forest = nest(events, events.spans(_is_operator))
     rows = forest.rows[forest.parent < 0]
     # Every possible device is declared; only those with operators were used.
     on_gpu = any(_is_operator(kind) and kind.process.startswith("gpu") for kind in events.kinds)
-    return Timeline(
+    trace = Trace(
         "mxnet",
         "MXNet profiler",
-        Calls.of(events, rows, map(_label, events.names(rows))),
+        calls_of(events, rows, map(_label, events.names(rows))),
         operator_table(forest, events.names(forest.rows)),
         facts=facts_from("recorded", framework="MXNet", device="GPU" if on_gpu else "CPU"),
         notes=[
             Note(
+                Code.FORMAT_LIMIT,
                 "MXNet records no steps, shapes or kernels, and times GPU operators from the host. Set "
                 "MXNET_EXEC_BULK_EXEC_INFERENCE=0 and MXNET_EXEC_BULK_EXEC_TRAIN=0 to see each operator by itself.",
-                "limit",
             )
         ],
     )
+    return [trace]
 
 
 def _label(name: str) -> Label:

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from layerbook.model.codes import numbered
 from layerbook.model.facts import facts_from
+from layerbook.model.layers import LARGEST
+from layerbook.model.notes import Code, Note
 from layerbook.model.precision import element_bytes, precision_of
-from layerbook.model.run import Note
 from layerbook.model.shapes import Shape, as_shape, write_shapes
+from layerbook.model.trace import Calls, Label, Signature, Trace, Work
+from layerbook.readers.events.core.filling import calls_of, latest_call_named, marks_of, work_of
 from layerbook.readers.events.core.nesting import nest, operator_table
 from layerbook.readers.events.core.table import Events
-from layerbook.readers.events.core.timeline import Calls, Label, Timeline, Work, latest_call_named, marks_of
 
 ARGUMENTS = (
     "op_name", "provider", "input_type_shape", "output_type_shape", "output_size", "parameter_size", "activation_size",
-    "mem_bytes_in_use", "mem_in_use_peak", "parent_name", "parent_ort_event_name",
+    "mem_bytes_in_use", "mem_in_use_peak", "parent_name", "parent_ort_event_name", "stream",
 )  # fmt: skip
 
 _SUFFIX = "_kernel_time"
@@ -31,28 +34,29 @@ def recognise(events: Events) -> bool:
     )
 
 
-def timeline(events: Events) -> Timeline:
+def traces(events: Events) -> list[Trace]:
     forest = nest(events, events.spans(lambda kind: kind.category == "Node" and kind.name.endswith(_SUFFIX)))
     rows = forest.rows[forest.parent < 0]
-    calls = Calls.of(events, rows, (_label(events, row) for row in rows.tolist()))
-    calls.describe = lambda call: _describe(events, rows[call])
+    labels = (_label(events, row) for row in rows.tolist())
+    calls = calls_of(events, rows, labels, events.each(rows, lambda row: _signature(events, row)))
     runs = events.spans(lambda kind: (kind.category, kind.name) == ("Session", "model_run"))
     providers = {_provider(events, row) for row in rows.tolist()}
     work = _work(events, calls)
     peaks = [peak for row in rows.tolist() if (peak := events.number(row, "mem_in_use_peak")) > 0]
-    return Timeline(
+    trace = Trace(
         "onnxruntime",
         "ONNX Runtime profiler",
         calls,
         operator_table(forest, [events.text(row, "op_name") or "(unknown)" for row in forest.rows.tolist()]),
         marks_of(events, runs, (str(number) for number in range(1, len(runs) + 1))),
-        work,
+        work=work,
         cold_start=True,
         facts=facts_from("recorded", framework="ONNX Runtime", device=_device(providers)),
         origins={"flops": "estimated", "tensor_bytes": "estimated"},
-        notes=_notes(events, providers, has_kernels=work is not None, nested=len(rows) < len(forest)),
+        notes=_notes(events, providers, has_kernels=len(work) > 0, nested=len(rows) < len(forest)),
         peak_memory_bytes=max(peaks, default=None),
     )
+    return [trace]
 
 
 def _provider(events: Events, row: int) -> str:
@@ -70,24 +74,31 @@ def _label(events: Events, row: int) -> Label:
 
 
 def _notes(events: Events, providers: set[str], *, has_kernels: bool, nested: bool) -> list[Note]:
-    notes = [Note("It does not name the device, and its nodes are those left after graph optimisation.", "limit")]
+    notes = [
+        Note(Code.FORMAT_LIMIT, "It does not name the device, and its nodes are those left after graph optimisation.")
+    ]
     if providers & set(_GPU_PROVIDERS) and not has_kernels:
         text = "Nodes on the GPU are timed as they are launched, not as they run. Kernels need a build of ONNX Runtime"
-        notes.append(Note(f"{text} made with --enable_cuda_profiling.", "doubt"))
+        notes.append(Note(Code.NO_KERNELS, f"{text} made with --enable_cuda_profiling."))
     if providers & set(_COMPILING_PROVIDERS):
-        notes.append(Note("A compiling provider shows each of its partitions as one node.", "limit"))
+        notes.append(Note(Code.MERGED_LAYERS, "A compiling provider shows each of its partitions as one node."))
     if not any(b"input_type_shape" in detail for detail in events.details):
-        notes.append(Note("It has no shapes, so FLOPs are unknown. Current versions record them.", "limit"))
+        notes.append(Note(Code.NO_SHAPES, "It has no shapes, so FLOPs are unknown. Current versions record them."))
     if nested:
-        notes.append(Note("Nodes inside a Loop or If count within that layer, and by themselves under Operators."))
+        notes.append(
+            Note(
+                Code.NESTED_NODES,
+                "Nodes inside a Loop or If count within that layer, and by themselves under Operators.",
+            )
+        )
     return notes
 
 
-def _work(events: Events, calls: Calls) -> Work | None:
+def _work(events: Events, calls: Calls) -> Work:
     rows = events.spans(lambda kind: kind.category == "Kernel")
-    if not len(rows):
-        return None
-    work = Work.of(events, rows, (name.lower().startswith(("memcpy", "memset")) for name in events.names(rows)))
+    work = work_of(events, rows, (name.lower().startswith(("memcpy", "memset")) for name in events.names(rows)))
+    # All kernels stand on one thread, and name their stream.
+    work.stream = numbered(events.each(rows, lambda row: events.text(row, "stream")))[1]
     parents = (events.text(row, "parent_name") or events.text(row, "parent_ort_event_name") for row in rows.tolist())
     work.call = latest_call_named(calls, [parent.removesuffix(_SUFFIX) for parent in parents], work.start)
     return work
@@ -99,24 +110,26 @@ def _tensors(listed: Any) -> list[tuple[str, Shape]]:
     return [(dtype, as_shape(dims)) for entry in entries for dtype, dims in entry.items()]
 
 
-def _describe(events: Events, row: int) -> dict[str, Any]:
+def _signature(events: Events, row: int) -> Signature:
     args = events.args(row)
     inputs, outputs = _tensors(args.get("input_type_shape")), _tensors(args.get("output_type_shape"))
-    sizes = {key: events.number(row, f"{key}_size") for key in ("activation", "parameter", "output")}
-    columns = {
-        "input_shape": write_shapes(shape for _, shape in inputs if shape),
-        "output_shape": write_shapes(shape for _, shape in outputs if shape),
-        "precision": precision_of(inputs[0][0]) if inputs else None,
-        "backend": _provider(events, row),
-        "output_bytes": sizes["output"],
-        "in_use_bytes": events.number(row, "mem_bytes_in_use"),
-    }
-    if inputs and outputs and inputs[0][1] and outputs[0][1]:
-        flops, unlisted = _estimate(events.text(row, "op_name"), [shape for _, shape in inputs], outputs[0][1])
-        if flops:
-            packed = unlisted * (element_bytes(inputs[0][0]) or math.nan) if unlisted else 0
-            columns |= {"flops": flops, "tensor_bytes": sum(sizes.values()) + packed}
-    return columns
+    signature = Signature(
+        input_shape=write_shapes(shape for _, shape in inputs if shape),
+        output_shape=write_shapes(shape for _, shape in outputs if shape),
+        precision=precision_of(inputs[0][0]) if inputs else None,
+        backend=_provider(events, row),
+        output_bytes=events.amount(row, "output_size"),
+        in_use_bytes=events.amount(row, "mem_bytes_in_use"),
+    )
+    if not (inputs and outputs and inputs[0][1] and outputs[0][1]):
+        return signature
+    flops, unlisted = _estimate(events.text(row, "op_name"), [shape for _, shape in inputs], outputs[0][1])
+    if not flops or flops > LARGEST:
+        return signature
+    listed_bytes = sum(events.number(row, f"{part}_size") for part in ("activation", "parameter", "output"))
+    packed_bytes = unlisted * (element_bytes(inputs[0][0]) or math.nan) if unlisted else 0
+    tensor_bytes = listed_bytes + packed_bytes
+    return signature._replace(flops=float(flops), tensor_bytes=None if math.isnan(tensor_bytes) else tensor_bytes)
 
 
 def _estimate(operator: str, inputs: list[Shape], output: Shape) -> tuple[float | None, int]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
+from layerbook.model.arrays import Ints, through
+from layerbook.model.codes import Coded
 from layerbook.model.facts import facts_from
+from layerbook.model.notes import Code, Note
 from layerbook.model.precision import precision_of
-from layerbook.model.run import Ints, Note, Operator
+from layerbook.model.run import Operator
 from layerbook.model.shapes import write_shapes
+from layerbook.model.trace import Calls, Label, Mark, Signature, Trace, Work
+from layerbook.readers.events.core.filling import calls_of, latest_call_named, work_of
 from layerbook.readers.events.core.table import Events, Kind
-from layerbook.readers.events.core.timeline import Calls, Label, Mark, Timeline, Work, latest_call_named
 
 ARGUMENTS = ("op", "kernel", "snapshot")
 
@@ -32,20 +35,21 @@ def phase_of(node: str, operator: str) -> str:
     return "backward" if re.search(r"(^|/)gradient(s|_tape)(_\d+)?/", node) else "forward"
 
 
-def timeline(events: Events) -> Timeline:
+def traces(events: Events) -> list[Trace]:
     rows = events.spans(lambda kind: kind.category == "Op" and not _on_device(kind))
-    calls = Calls.of(events, rows, _host_labels(events, rows))
+    labels, tensors = _host_labels(events, rows), _tensors(events)
+    calls = calls_of(events, rows, labels, (tensors.get(label.name, Signature()) for label in labels))
     operators = _operators(calls)
-    tensors = _tensors(events)
-    labels = calls.labels
-    calls.describe = lambda call: tensors.get(labels[call].name, {})
     marks = _marks(events)
-    work = _work(events, calls, marks)
-    notes = [Note("A timeline has no FLOPs, and names kernels only by their operator.", "limit")]
+    work, calls = _work(events, calls, marks)
+    notes = [Note(Code.FORMAT_LIMIT, "A timeline has no FLOPs, and names kernels only by their operator.")]
     if not tensors:
-        notes.append(Note("It has no shapes. Export with generate_chrome_trace_format(show_memory=True).", "limit"))
+        notes.append(
+            Note(Code.NO_SHAPES, "It has no shapes. Export with generate_chrome_trace_format(show_memory=True).")
+        )
     facts = facts_from("recorded", framework="TensorFlow", device="GPU" if work else "CPU")
-    return Timeline("tensorflow1", "TensorFlow 1 timeline", calls, operators, marks, work, True, facts, notes=notes)
+    producer = "TensorFlow 1 timeline"
+    return [Trace("tensorflow1", producer, calls, operators, marks, work, cold_start=True, facts=facts, notes=notes)]
 
 
 def _label(events: Events, row: int) -> Label:
@@ -65,9 +69,9 @@ def _host_labels(events: Events, rows: Ints) -> list[Label]:
 
 def _operators(calls: Calls) -> list[Operator]:
     times: Counter[str] = Counter()
-    for label, duration in zip(calls.labels, (calls.end - calls.start).tolist(), strict=True):
+    for label, duration in zip(calls.label.tolist(), (calls.end - calls.start).tolist(), strict=True):
         times[label.type or ""] += duration
-    counts = Counter(label.type or "" for label in calls.labels)
+    counts = Counter(label.type or "" for label in calls.label.tolist())
     return [Operator(name, time / 1000, time / 1000, counts[name]) for name, time in times.most_common()]
 
 
@@ -92,7 +96,9 @@ def _marks(events: Events) -> list[Mark]:
     return [Mark(str(n), int(begin), int(end)) for n, (begin, end) in enumerate(zip(begins, ends, strict=True), 1)]
 
 
-def _work(events: Events, calls: Calls, marks: list[Mark]) -> Work | None:
+def _work(events: Events, calls: Calls, marks: list[Mark]) -> tuple[Work, Calls]:
+    """The work, and the calls with those added that only the work shows."""
+
     def rows_in(part: str) -> Ints:
         return events.spans(lambda kind: kind.category == "Op" and part in kind.process.lower())
 
@@ -104,25 +110,26 @@ def _work(events: Events, calls: Calls, marks: list[Mark]) -> Work | None:
     kernels = kernels[np.array([span not in copied for span in listed], dtype=bool)]
     rows = np.append(kernels, copies)
     if not len(kernels):
-        return None
+        return Work(), calls
     is_copy = (place >= len(kernels) or name.startswith("MEM") for place, name in enumerate(events.names(rows)))
-    work = Work.of(events, rows, is_copy)
-    work.device = [re.sub(r"(?i)/(stream|memcpy).*", "", device) for device in work.device]
-    work.names = [events.text(row, "kernel") or name for row, name in zip(rows.tolist(), work.names, strict=True)]
+    work = work_of(events, rows, is_copy)
+    work.device = events.coded(rows, lambda kind: re.sub(r"(?i)/(stream|memcpy).*", "", kind.process)).codes
+    work.name = Coded.of(events.text(row, "kernel") or events.of(row).name for row in rows.tolist())
     nodes = [events.text(row, "name") for row in rows.tolist()]
     work.call = latest_call_named(calls, nodes, work.start)
-    # Work whose node has no host span in its own run still knows its node.
+
+    # Work whose node has no host span in its own run still knows its node, which gets one call in that run.
     begins = np.array([mark.start for mark in marks])
     run_start = begins[np.searchsorted(begins, work.start, "right") - 1]
-    lost = np.flatnonzero(np.append(calls.start, -1)[work.call] < run_start).tolist()
-    firsts = {(run_start[place], nodes[place]): place for place in reversed(lost)}
-    added = calls.extend([_label(events, rows[place]) for place in firsts.values()], work.start[list(firsts.values())])
-    by_key = dict(zip(firsts, added, strict=True))
-    work.call[lost] = [by_key[run_start[place], nodes[place]] for place in lost]
-    return work
+    lost = np.flatnonzero(through(calls.start, work.call) < run_start).tolist()
+    first_work = {(run_start[place], nodes[place]): place for place in reversed(lost)}
+    new_calls = {run_and_node: call for call, run_and_node in enumerate(first_work, len(calls))}
+    work.call[lost] = [new_calls[run_start[place], nodes[place]] for place in lost]
+    labels = Coded.of(_label(events, rows[place]) for place in first_work.values())
+    return work, calls.with_unseen(labels, work.start[list(first_work.values())])
 
 
-def _tensors(events: Events) -> dict[str, dict[str, Any]]:
+def _tensors(events: Events) -> dict[str, Signature]:
     """Each node's first output, from the text protobuf in its snapshot."""
     tensors = {}
     for row in np.flatnonzero(events.where(lambda kind: kind.phase == "O" and ":" not in kind.name)).tolist():
@@ -130,9 +137,9 @@ def _tensors(events: Events) -> dict[str, dict[str, Any]]:
         text = str(snapshot.get("tensor_description", "")) if isinstance(snapshot, dict) else ""
         dims = [int(size) for size in re.findall(r"\bsize: (\d{1,15})", text)]
         size, dtype = re.search(r"requested_bytes: (\d{1,18})", text), re.search(r"dtype: (\w+)", text)
-        tensors[events.of(row).name] = {
-            "output_shape": write_shapes([dims] if dims else []),
-            "output_bytes": int(size[1]) if size else None,
-            "precision": precision_of(dtype[1]) if dtype else None,
-        }
+        tensors[events.of(row).name] = Signature(
+            output_shape=write_shapes([dims] if dims else []),
+            output_bytes=float(size[1]) if size else None,
+            precision=precision_of(dtype[1]) if dtype else None,
+        )
     return tensors

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from layerbook.model.arrays import NONE, Ints, places_among, through
+from layerbook.model.codes import Coded
 from layerbook.model.facts import facts_from
 from layerbook.model.families import family_of_type
 from layerbook.model.kernel_names import kernel_family
-from layerbook.model.run import Ints, Note
-from layerbook.readers.events.core.nesting import Forest, nest, operator_table, through
+from layerbook.model.notes import Code, Note
+from layerbook.model.trace import Calls, Label, Mark, RuntimeCalls, RuntimeRole, Signature, SpanRole, Trace, Work
+from layerbook.readers.events.core.filling import calls_of, launches_of, marks_of, spans_of, work_of
+from layerbook.readers.events.core.nesting import nest, operator_table
 from layerbook.readers.events.core.table import Events, Kind
-from layerbook.readers.events.core.timeline import Calls, Label, Mark, Timeline, Work, launches_of, marks_of
 from layerbook.readers.events.tensorflow1 import phase_of
 
 ARGUMENTS = (
@@ -22,6 +25,9 @@ ARGUMENTS = (
 )  # fmt: skip
 
 _CONTROL_FLOW = re.compile(r"(while|call|conditional)([._]\d+)*|(Stateful)?PartitionedCall|(Stateless)?(While|If)")
+# The other `Iterator::` spans are the input pipeline's own threads, which nothing need wait for.
+_LOADING = re.compile(r"IteratorGetNext")
+_COMPILING = re.compile(r"\bbackend_compile|^XlaCompile")
 
 
 def recognise(events: Events) -> bool:
@@ -36,7 +42,7 @@ def _on_tpu(kind: Kind) -> bool:
     return "/device:TPU" in kind.process and kind.thread.startswith("XLA Ops")
 
 
-def timeline(events: Events) -> Timeline:
+def traces(events: Events) -> list[Trace]:
     host = events.spans(_on_host)
     launches = host[events.correlation[host] >= 0]
     others = host[(events.correlation[host] < 0) & (events.detail[host] > 0)].tolist()
@@ -48,19 +54,38 @@ def timeline(events: Events) -> Timeline:
     owner = forest.outermost_of(~opened)
     layers = np.flatnonzero(owner == np.arange(len(forest)))
     rows = forest.rows[layers]
-    calls = Calls.of(events, rows, (_label(events, row) for row in rows.tolist()))
-    calls.describe = lambda call: _counts(events, rows[call])
-    work = _work(events, calls, launches, forest, np.where(owner >= 0, np.searchsorted(layers, owner), -1))
+    labels = (_label(events, row) for row in rows.tolist())
+    calls = calls_of(events, rows, labels, events.each(rows, lambda row: _counts(events, row)))
+    call_of = through(places_among(owner == np.arange(len(forest))), owner)
+    runtime = RuntimeCalls(
+        name=events.coded(launches, lambda _: "launch"),  # XProf names these spans after what they launch
+        role=Coded.filled(RuntimeRole.LAUNCH, len(launches)),
+        thread=events.tracks(launches),
+        start=events.start[launches],
+        end=events.end[launches],
+        call=through(call_of, forest.around(events.tracks(launches), events.start[launches])),
+    )
+    work, calls = _work(events, calls, runtime, launches)
     step_rows = np.array([row for row in others if events.text(row, "step_num")], dtype=np.int64)
     marks = _stretched(marks_of(events, step_rows, (events.text(row, "step_num") for row in step_rows)), calls)
-    notes = [Note("It has no shapes or memory, and XLA's layers are fusions, not layers of the source.", "limit")]
+    notes = [
+        Note(Code.FORMAT_LIMIT, "It has no shapes or memory, and XLA's layers are fusions, not layers of the source.")
+    ]
     if not marks:
-        notes.append(Note("No steps are marked. Wrap each in StepTraceAnnotation(name, step_num=n).", "limit"))
+        notes.append(Note(Code.NO_STEPS, "No steps are marked. Wrap each in StepTraceAnnotation(name, step_num=n)."))
     is_tensorflow = any(":" in events.text(row, "long_name") for row in operators[:100].tolist())
     is_jax = any(kind.name.startswith(("PjitFunction", "jit_", "PjRt")) for kind in events.kinds)
     facts = facts_from("recorded", device="TPU" if len(tpu) else "GPU" if work else "CPU")
     facts |= facts_from("inferred", framework="TensorFlow" if is_tensorflow else "JAX" if is_jax else None)
-    return Timeline("xprof", "XProf", calls, operator_table(forest, names), marks, work, facts=facts, notes=notes)
+    spans = spans_of(
+        events,
+        {
+            SpanRole.LOADING: events.spans(lambda kind: _on_host(kind) and _LOADING.match(kind.name)),
+            SpanRole.COMPILING: events.spans(lambda kind: _on_host(kind) and _COMPILING.search(kind.name)),
+        },
+    )
+    summed = operator_table(forest, names)
+    return [Trace("xprof", "XProf", calls, summed, marks, work, runtime, spans, facts=facts, notes=notes)]
 
 
 def _is_operator(events: Events, row: int) -> bool:
@@ -87,37 +112,46 @@ def _label(events: Events, row: int) -> Label:
     return Label(node, operator, phase=phase_of(node, operator))
 
 
-def _counts(events: Events, row: int) -> dict[str, Any]:
-    return {"flops": events.number(row, "model_flops"), "tensor_bytes": events.number(row, "bytes_accessed")}
+def _counts(events: Events, row: int) -> Signature:
+    return Signature(flops=events.amount(row, "model_flops"), tensor_bytes=events.amount(row, "bytes_accessed"))
 
 
-def _work(events: Events, calls: Calls, launches: Ints, forest: Forest, call_of: Ints) -> Work | None:
+class _OpenCall(NamedTuple):
+    """The instruction that a device is in the middle of."""
+
+    label: Label
+    call: int
+    kernels: set[str]
+
+
+def _work(events: Events, calls: Calls, runtime: RuntimeCalls, launches: Ints) -> tuple[Work, Calls]:
+    """The work, and the calls with those added that only the work shows."""
     rows = events.spans(lambda kind: "/device:GPU" in kind.process and kind.thread.startswith("Stream"))
-    if not len(rows):
-        return None
-    work = Work.of(
-        events, rows, (events.args(row).keys() & {"memcpy_details", "memset_details"} != set() for row in rows)
-    )
-    launch = launches_of(events, rows, launches)
-    known = launch >= 0
-    work.launch[known] = events.start[launch[known]]
-    work.call[known] = through(call_of, forest.around(events.tracks(launch[known]), work.launch[known]))
-    # XLA's instructions have no host span. The kernels that one launches in a row make one call.
+    work = work_of(events, rows, (bool(events.args(row).keys() & {"memcpy_details", "memset_details"}) for row in rows))
+    work.launch = launches_of(events, rows, launches)
+    work.call = through(runtime.call, work.launch)
+    # XLA's instructions have no host span. The kernels that one launches in a row make one call, until one repeats.
     labels: list[Label] = []
-    firsts: list[int] = []
-    latest: dict[str, tuple[Label, int, set[str]]] = {}
-    for place in np.flatnonzero(work.call < 0).tolist():
-        row, name = rows[place], work.names[place]
-        if events.text(row, "hlo_op") or events.text(row, "tf_op").strip(":"):
-            label, before = _label(events, row), latest.get(work.device[place])
-            if not before or before[0][:3] != label[:3] or name in before[2]:
-                before = latest[work.device[place]] = (label, len(calls.labels) + len(labels), set())
-                labels.append(label)
-                firsts.append(place)
-            before[2].add(name)
-            work.call[place] = before[1]
-    calls.extend(labels, work.launch[firsts])
-    return work
+    first_work: list[int] = []
+    open_calls: dict[int, _OpenCall] = {}  # by device
+    for place in np.flatnonzero(work.call == NONE).tolist():
+        row, kernel, device = rows[place], work.name[place], int(work.device[place])
+        if not (events.text(row, "hlo_op") or events.text(row, "tf_op").strip(":")):
+            continue
+        label, current = _label(events, row), open_calls.get(device)
+        if not current or not _same_instruction(current.label, label) or kernel in current.kernels:
+            current = open_calls[device] = _OpenCall(label, len(calls) + len(labels), set())
+            labels.append(label)
+            first_work.append(place)
+        current.kernels.add(kernel)
+        work.call[place] = current.call
+    launch_times = np.where(work.launch != NONE, through(runtime.start, work.launch), work.start)
+    return work, calls.with_unseen(Coded.of(labels), launch_times[first_work])
+
+
+def _same_instruction(one: Label, other: Label) -> bool:
+    """Their families may differ, since those come from their kernels."""
+    return (one.name, one.type, one.module) == (other.name, other.type, other.module)
 
 
 def _stretched(marks: list[Mark], calls: Calls) -> list[Mark]:

@@ -11,7 +11,7 @@ from typing import Any
 from layerbook.model.columns import COLUMNS
 from layerbook.model.errors import TraceError
 from layerbook.model.layers import LARGEST
-from layerbook.model.run import Note
+from layerbook.model.notes import Code, Note
 from layerbook.model.units import counted, listed
 from layerbook.readers.table.headers import Field, Header
 from layerbook.readers.table.rows import Body
@@ -34,6 +34,7 @@ _FLAGS = {"true": 1.0, "yes": 1.0, "1": 1.0, "wahr": 1.0, "false": 0.0, "no": 0.
 @dataclass
 class Table:
     columns: dict[str, list[Any]] = field(default_factory=dict)
+    own_keys: list[str] = field(default_factory=list)  # of the columns that Layerbook has no name for
     stated_total_us: float | None = None
     notes: list[Note] = field(default_factory=list)
 
@@ -49,9 +50,12 @@ def read_columns(header: Header, body: Body, delimiter: str) -> Table:
             if key == "duration_us":
                 raise
             other[f"{column.title} (in the table)" if column.title in COLUMNS else column.title] = column
-            table.notes.append(Note(f"The column “{column.title}” is shown but not used: {error.cause}."))
+            table.notes.append(
+                Note(Code.COLUMN_UNUSED, f"The column “{column.title}” is shown but not used: {error.cause}.")
+            )
     for key, column in other.items():
         table.columns[key] = cells.plain(column)
+        table.own_keys.append(key)
     if body.total:
         table.stated_total_us = cells.stated_total(body.total)
     _drop_unlabelled_total(table)
@@ -164,7 +168,9 @@ class _Cells:
         if mark == "." and self.delimiter != ";":
             whole_numbers = sum(other.isdigit() for other, _ in numbers)  # as where points mark thousands
             if whole_numbers and self.delimiter == "\t" and column == self.header.known["duration_us"]:
-                self.notes.append(Note(f"The point in times such as {digits} was read as a decimal point."))
+                self.notes.append(
+                    Note(Code.DECIMAL_POINT, f"The point in times such as {digits} was read as a decimal point.")
+                )
             return "."
         whole, fraction = digits.replace(mark, ""), digits.replace(mark, ".")
         raise TraceError(
@@ -205,4 +211,4 @@ def _report_bad_times(table: Table, rows: list[Row]) -> None:
         if places:
             where = listed([f"line {rows[p].line}" if rows[p].line else f"record {p + 1}" for p in places], 4)
             text = f"Left out of totals and charts: {counted(len(places), 'row')} with {what} ({where})."
-            table.notes.append(Note(text, "warning" if places is impossible else "reading"))
+            table.notes.append(Note(Code.BAD_VALUES if places is impossible else Code.ROWS_LEFT_OUT, text))

@@ -9,7 +9,7 @@ from functools import lru_cache
 from layerbook.model.columns import COLUMNS
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import CELLS
-from layerbook.model.run import Note
+from layerbook.model.notes import Code, Note
 from layerbook.model.units import listed
 from layerbook.readers.text.units import BYTES, FLOPS, PERCENT, SCALES, TIME, plain_unit
 
@@ -180,4 +180,4 @@ def _settle_duration(header: Header, free: dict[int, Field]) -> None:
         found = listed([f"`{title}`" for title in header.titles if title])
         raise TraceError(f"no duration column among {found}; add one, such as `duration (us)`", header.line)
     if timed or known["duration_us"] == known.get("gpu_us"):
-        header.notes.append(Note(f"Layer time is the column “{known['duration_us'].title}”."))
+        header.notes.append(Note(Code.COLUMN_CHOSEN, f"Layer time is the column “{known['duration_us'].title}”."))

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from layerbook.model.errors import TraceError
-from layerbook.model.run import Note
+from layerbook.model.notes import Code, Note
 from layerbook.model.units import counted, listed
 from layerbook.readers.table.headers import Header, is_header
 from layerbook.readers.text.grid import SPACES, Grid, Row
@@ -38,7 +38,9 @@ def sort_rows(header: Header, grid: Grid) -> Body:
         elif [cell for cell in cells if cell] == [title for title in header.titles if title]:
             continue
         elif is_header(cells):
-            body.notes.append(Note(f"A second table starts at line {row.line}. Only the first was read.", "warning"))
+            body.notes.append(
+                Note(Code.TABLES_SKIPPED, f"A second table starts at line {row.line}. Only the first was read.")
+            )
             break
         elif _is_text(row, header, grid.delimiter):
             asides.append(row)
@@ -109,16 +111,25 @@ def _set_totals_aside(header: Header, body: Body) -> None:
     totals = [row for row in summaries if re.search("(?i)(?<!sub)(?<!sub-)total|gesamt|sum|合计", " ".join(row.cells))]
     body.total = totals[-1] if totals else None
     if others := [row for row in summaries if row is not body.total]:
-        body.notes.append(Note(f"{counted(len(others), 'row')} of subtotals or statistics did not count as layers."))
+        body.notes.append(
+            Note(
+                Code.ROWS_LEFT_OUT, f"{counted(len(others), 'row')} of subtotals or statistics did not count as layers."
+            )
+        )
 
 
 def _note_asides(asides: list[Row], body: Body) -> None:
     first, last = body.layers[0].line or 0, body.layers[-1].line or 0
     if inside := [str(row.line) for row in asides if first < (row.line or 0) < last]:
-        body.notes.append(Note(f"Text with no time stands between the rows and was left out: line {listed(inside)}."))
+        body.notes.append(
+            Note(
+                Code.ROWS_LEFT_OUT,
+                f"Text with no time stands between the rows and was left out: line {listed(inside)}.",
+            )
+        )
     for row in asides:
         if match := _SHOWING.search(",".join(row.cells)):
             stated = int(re.sub(r"\D", "", match[2] or match[1])[:15] or 0)
             if stated > len(body.layers):
                 text = f"This copy is partial: it holds {len(body.layers):,} of the {stated:,} rows that it announces."
-                body.notes.append(Note(f"{text} Totals cover only those.", "warning"))
+                body.notes.append(Note(Code.ROWS_MISSING, f"{text} Totals cover only those."))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from layerbook.model.errors import TraceError
 from layerbook.model.layers import LARGEST
-from layerbook.model.run import Note
+from layerbook.model.notes import Code, Note
 from layerbook.model.units import counted, listed
 from layerbook.readers.text.grid import Grid, Row
 from layerbook.readers.text.numbers import (
@@ -99,7 +99,7 @@ class Sheet:
     def notes(self) -> list[Note]:
         rows = f"{counted(len(self._unusable), 'row')} with a missing, negative or infinite time"
         text = f"Left out of totals and charts: {rows} (line {listed(self._unusable, 4)})."
-        return [Note(text, "warning")] if self._unusable else []
+        return [Note(Code.BAD_VALUES, text)] if self._unusable else []
 
     def _value(self, digits: str, row: Row) -> float | None:
         if not is_ambiguous(digits):

@@ -7,6 +7,7 @@ from typing import Any
 from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module, waterfall
 from layerbook.analysis.compare.folders import FolderComparison
 from layerbook.analysis.compare.result import Comparison
+from layerbook.model.time_kind import TimeKind
 from layerbook.report.comparison.words import folders_sentence, verdict_sentence
 
 SCHEMA = 1
@@ -20,7 +21,7 @@ def comparison_json(result: Comparison) -> dict[str, Any]:
         "new": result.new.path,
         "verdict": result.verdict,
         "message": verdict_sentence(result),
-        "time_kind": result.time_kind,
+        "time_kind": "capture" if result.time_kind == TimeKind.CAPTURE else result.time_kind,
         "base_us": result.base_us,
         "new_us": result.new_us,
         "total_ratio": result.total_ratio,

@@ -9,8 +9,6 @@ from layerbook.analysis.compare.verdict import STEADY
 from layerbook.model.units import counted, human, listed, significant
 from layerbook.report.figures import Figure
 
-_NAMES = {"step time": "the step", "capture": "the capture", "sum of layers": "the sum of layers"}
-
 
 def change_pct(ratio: float | None) -> float | None:
     return None if ratio is None else 100 * (ratio - 1)
@@ -49,9 +47,9 @@ def _total(result: Comparison) -> str:
     if result.total_ratio is None:
         return f"the totals, {before} and {after}, cannot be compared"
     if result.total_ratio == 1:
-        return f"{_NAMES[result.time_kind]} stays at {after}"
+        return f"{result.time_kind.noun} stays at {after}"
     change = human(change_pct(result.total_ratio), "change_pct")
-    return f"{_NAMES[result.time_kind]} goes from {before} to {after} ({change})"
+    return f"{result.time_kind.noun} goes from {before} to {after} ({change})"
 
 
 def _causes(result: Comparison) -> list[str]:
@@ -87,7 +85,7 @@ def explaining(result: Comparison) -> list[LayerChange]:
 
 
 def status_text(layer: LayerChange) -> str:
-    hidden = layer.status == "slower" and layer.judged_times[2] <= 0
+    hidden = layer.status == "slower" and layer.judged_times.change_us <= 0
     return layer.status + " than the rest" * hidden + " on the host" * layer.on_host
 
 

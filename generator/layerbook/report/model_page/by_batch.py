@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from layerbook.analysis.series import Sweep
 from layerbook.model.columns import Column
-from layerbook.report.model_page.labels import SETTING, run_links, series_labels
+from layerbook.report.model_page.labels import run_links, series_labels
 from layerbook.report.runs_table import RATE, TIME, TIME_KIND
 from layerbook.report.widgets import Chart, Table, Widgets
 
@@ -12,7 +12,8 @@ _BATCH = Column("batch_size", "Batch size", "id")
 
 
 def add_sweeps(found: list[Sweep], folder: str, widgets: Widgets) -> None:
-    labels, line = series_labels([sweep.best for sweep in found], SETTING), Column("line", "Series")
+    best, line = [sweep.best for sweep in found], Column("line", "Series")
+    labels = series_labels(best, [run.configuration.at_any_batch for run in best])
     runs = [run for sweep in found for run in sweep.runs]
     points = Table().add(line, [label for label, sweep in zip(labels, found, strict=True) for _ in sweep.runs])
     points.add(_BATCH, [run.fact("batch_size") for run in runs], links=run_links(runs, folder))
@@ -27,7 +28,7 @@ def add_sweeps(found: list[Sweep], folder: str, widgets: Widgets) -> None:
     widgets.charts["throughput"] = Chart(
         "lines", "Throughput by batch size", "sweep-points", {**shared, "values": ["inputs_per_s"], "y": RATE.label}
     )
-    best, level = [sweep.best for sweep in found], [sweep.level or sweep.runs[-1] for sweep in found]
+    level = [sweep.level or sweep.runs[-1] for sweep in found]
     levels = [
         f"batch {run.fact('batch_size')}" if sweep.level else f"still rising at {run.fact('batch_size')}"
         for sweep, run in zip(found, level, strict=True)

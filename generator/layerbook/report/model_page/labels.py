@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.summary import Summary, describe
+from layerbook.analysis.summary import Summary
+from layerbook.model.configuration import Configuration, differences
 from layerbook.report import addresses
 
-SETTING = ("framework", "device", "precision", "variant", "rank")
 
-
-def series_labels(runs: list[Summary], names: tuple[str, ...]) -> list[str]:
-    """The device, variant and batch, and whatever else tells these runs apart."""
-    always = ("device", "variant", "batch_size")
-    differing = tuple(name for name in names if name in always or len({run.fact(name) for run in runs}) > 1)
+def series_labels(runs: list[Summary], configurations: list[Configuration]) -> list[str]:
+    """For series that each have such a run: the device, variant and batch, and whatever else tells them apart."""
     mixed = len({run.time_kind for run in runs}) > 1
-    return [(describe(run.facts, differing) or "unknown device") + f" ({run.time_kind})" * mixed for run in runs]
+    labels = []
+    for run, whole, differing in zip(runs, configurations, differences(configurations), strict=True):
+        shown = differing._replace(device=whole.device, variant=whole.variant, batch_size=whole.batch_size)
+        labels.append((shown.words or "unknown device") + (f" ({run.time_kind})" if mixed else ""))
+    return labels
 
 
 def run_links(runs: list[Summary], folder: str) -> list[str]:

@@ -20,7 +20,7 @@ _SHARE = Column("share_pct", "Share", "pct", "Of all the time in this table.")
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     if run.operators and (run.rows != "operator" or run.has("gpu_us")):
         widgets.tables["operators"] = _operators(run)
-    if run.kernels and (run.rows != "kernel" or len(run.kernels) < 0.8 * run.size):  # else the rows say it all
+    if run.kernel_rows and (run.rows != "kernel" or len(run.kernel_rows) < 0.8 * run.size):  # else the rows say it all
         widgets.tables["kernels"] = _kernels(run)
         widgets.charts["time-by-kernel"] = ranked("Time by kernel, in the whole file", "kernels", "name", "duration_us")
     if run.layer_kernels:
@@ -40,7 +40,7 @@ def _operators(run: Run) -> Table:
 
 
 def _kernels(run: Run) -> Table:
-    kernels, table = run.kernels, Table(preview=10, options={"noun": "kernels"})
+    kernels, table = run.kernel_rows, Table(preview=10, options={"noun": "kernels"})
     times = np.array([kernel.duration_us for kernel in kernels])
     table.add(_KERNEL, [short_kernel_name(kernel.name) for kernel in kernels])
     table.add(_TIME, times).add(_SHARE, shares_pct(times, times.sum()))

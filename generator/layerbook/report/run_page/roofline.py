@@ -84,7 +84,7 @@ def _label_layers(evidence: Evidence, widgets: Widgets, suspects: list[int]) -> 
 
 def _add_kernels(run: Run, widgets: Widgets, roofs: list[dict[str, Any]]) -> None:
     counted_ones = [
-        kernel if kernel.flops and kernel.dram_bytes and kernel.duration_us else None for kernel in run.kernels
+        kernel if kernel.flops and kernel.dram_bytes and kernel.duration_us else None for kernel in run.kernel_rows
     ]
     if "kernels" in widgets.tables and any(counted_ones):
         table = widgets.tables["kernels"]

@@ -25,19 +25,19 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
         widgets.tables["phases"] = group_table(
             group_by(run, [p or "(none)" for p in run.values("phase")]), totals, "phase"
         )
-    if len(run.steps) < 2:
+    if len(run.step_rows) < 2:
         return
     table = Table(preview=12, options={"noun": "steps"})
-    table.add(Column("index", "#", "id"), range(1, len(run.steps) + 1))
-    labels = [step.label for step in run.steps]
+    table.add(Column("index", "#", "id"), range(1, len(run.step_rows) + 1))
+    labels = [step.label for step in run.step_rows]
     table.add(
         Column("step", "Step", "text", "As the trace numbers it."),
         labels,
         hidden=labels == list(map(str, table.data["index"])),
     )
-    table.add(Column("state", "State", "text", "Only steady steps count."), [step.state for step in run.steps])
+    table.add(Column("state", "State", "text", "Only steady steps count."), [step.state for step in run.step_rows])
     for column in _TIMES:
-        values = [getattr(step, column.key) for step in run.steps]
+        values = [getattr(step, column.key) for step in run.step_rows]
         table.add(column, values, hidden=not any(values))
     widgets.tables["steps"] = table
     options = {

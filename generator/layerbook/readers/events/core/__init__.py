@@ -1,1 +1,1 @@
-"""What all event traces share: decoding into columns, nesting, steps, and the way from there to a run."""
+"""What the readers of Chrome's event format share: decoding into columns, nesting, and filling a trace's tables."""

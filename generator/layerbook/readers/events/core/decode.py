@@ -1,4 +1,4 @@
-"""Fills the columns of `Events` from the scanner's batches."""
+"""Fills the columns of `Events` from the scanner's batches. This is where reading a large trace spends its time."""
 
 from __future__ import annotations
 
@@ -8,28 +8,33 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import compress, count
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from layerbook.model.arrays import NONE, Ints, Mask
 from layerbook.model.limits import EVENTS
-from layerbook.model.run import Ints, Mask, Note
+from layerbook.model.notes import Code, Note
 from layerbook.model.units import counted
+from layerbook.readers.events.core.pairs import pair_begins
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.source import Source
 from layerbook.readers.text.jsontext import without_lone_surrogates
 
-_KEPT_PHASES = frozenset("XBEiICOM")
-_KIND = attrgetter("ph", "cat", "name", "pid", "tid")
+_KEPT_PHASES = frozenset("XBEiICOM")  # no arrows, and no asynchronous spans
+_KIND_FIELDS = ("ph", "cat", "name", "pid", "tid")
+_KIND = attrgetter(*_KIND_FIELDS)
 _NO_ARGS = frozenset([list, str, type(None)])
 _ENCODE = msgspec.json.Encoder().encode
+# Arguments that differ for nearly every event get columns. Without them, most events' other arguments are the same.
 _IDS = {
     "correlation": "correlation",
-    "launch": "correlation_id",
+    "launch": "correlation_id",  # XProf's name for the same
     "sequence": "Sequence number",
     "serial": "External id",
+    "address": "Addr",
 }
 _EXACT_BELOW_US = 2.0**43  # a float holds three decimals up to here
 _LATEST_US = 4e15  # in nanoseconds, sums of two such times still fit 64 bits
@@ -41,86 +46,132 @@ class _NeedsDecimalsError(Exception):
     """Times are too large for floats to hold their nanoseconds."""
 
 
+class _RawKind(NamedTuple):
+    ph: str
+    cat: str
+    name: str
+    pid: str
+    tid: str
+
+
+class _Columns(NamedTuple):
+    """Those of `Events`, for one batch."""
+
+    kind: Ints
+    start: Ints
+    end: Ints
+    correlation: Ints
+    sequence: Ints
+    serial: Ints
+    address: Ints
+    detail: Ints
+
+
+class _Numbering:
+    """Gives each new kind, and each new set of arguments, the next number. The look-ups run without any Python code."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
+        self.details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": 0})
+
+
 def decode_events(source: Source, arguments: Iterable[str]) -> Events:
+    """Of each event's `args`, only the keys among `arguments` are kept."""
     try:
         return _decode(source, _event_type(arguments, float))
-    except _NeedsDecimalsError:
+    except _NeedsDecimalsError:  # far slower, and rarely needed
         return _decode(source, _event_type(arguments, Decimal))
 
 
 def _event_type(arguments: Iterable[str], time_type: Any) -> Any:
-    names = {f"a{place}": name for place, name in enumerate(sorted({"name", *arguments}))}
-    fields: list[Any] = [*((key, msgspec.Raw, msgspec.Raw()) for key in names), *((key, Any, None) for key in _IDS)]
-    args: Any = msgspec.defstruct("Args", fields, rename=names | _IDS, omit_defaults=True, gc=False)
+    """A struct for msgspec, which skips all that it does not name, and leaves the arguments' values unparsed."""
+    keys_by_field = {f"a{place}": key for place, key in enumerate(sorted({"name", *arguments}))}
+    args_fields: list[Any] = [(name, msgspec.Raw, msgspec.Raw()) for name in keys_by_field]
+    args_fields += [(name, Any, None) for name in _IDS]
+    args: Any = msgspec.defstruct("Args", args_fields, rename=keys_by_field | _IDS, omit_defaults=True, gc=False)
     label: Any = str | int | float | None
-    fields = [(key, label, "") for key in ("ph", "cat", "name", "pid", "tid")]
+    fields: list[Any] = [(name, label, "") for name in _KIND_FIELDS]
     fields += [("ts", time_type | None, None), ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
     return msgspec.defstruct("Event", fields, gc=False)
 
 
 def _decode(source: Source, event_type: Any) -> Events:
-    scanner = Scanner(source, event_type)
-    kinds: dict[tuple[Any, ...], int] = defaultdict(count().__next__)  # each new key takes the next number
-    details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": 0})
-    parts, impossible, seen = [np.empty((7, 0), np.int64)], 0, 0
+    scanner, numbering = Scanner(source, event_type), _Numbering()
+    batches = [np.empty((len(_Columns._fields), 0), np.int64)]
+    seen = impossible = 0
     for batch in scanner.batches():
-        EVENTS.check(seen := seen + len(batch))
-        columns, sound = _columns([event for event in batch if event.ph in _KEPT_PHASES], kinds, details)
-        parts.append(columns[:, sound])
+        seen += len(batch)
+        EVENTS.check(seen)
+        columns, sound = _batch_columns([event for event in batch if event.ph in _KEPT_PHASES], numbering)
+        batches.append(np.stack(columns)[:, sound])
         impossible += int((~sound).sum())
-    kind, start, end, correlation, sequence, serial, detail = np.concatenate(parts, axis=1)
-    del parts
-    outside = without_lone_surrogates(scanner.outside.decode(errors="replace"))
+    columns = _Columns(*np.concatenate(batches, axis=1))
+    del batches
     events = Events(
-        [], kind, start, end, correlation, sequence, serial, detail, list(details), outside, [], scanner.cut_short, []
+        **columns._asdict(),
+        kinds=[],
+        details=list(numbering.details),
+        outside=without_lone_surrogates(scanner.outside.decode(errors="replace")),
+        processes=[],
+        cut_short=scanner.cut_short,
+        notes=[],
     )
-    _name_kinds(events, list(kinds))
-    unpaired = _pair_begins(events)
-    if scanner.repaired:
-        events.notes.append(Note(f"The JSON of {counted(scanner.repaired, 'event')} was invalid, and was repaired."))
-    if lost := scanner.skipped - (scanner.cut_short and scanner.skipped > 0):
-        events.notes.append(Note(f"Skipped {counted(lost, 'event')} whose JSON is beyond repair.", "warning"))
-    if impossible:
-        events.notes.append(
-            Note(f"Skipped {counted(impossible, 'span')} with a negative, missing or absurd time.", "warning")
-        )
-    if unpaired:
-        events.notes.append(Note(f"Skipped {counted(unpaired, 'span')} that began and never ended."))
+    _name_kinds(events, list(numbering.kinds))
+    events.notes = _notes(scanner, impossible, unended=pair_begins(events))
     if not scanner.closed and not scanner.cut_short:
-        events.notes.append(Note("The list of events is not closed, so its end may be missing."))
         # Only a bare array, and MXNet between two dumps, are meant to stay open.
-        events.cut_short = "schemaVersion" in outside
+        events.cut_short = "schemaVersion" in events.outside
     return events
 
 
-def _columns(batch: list[Any], kinds: dict[tuple[Any, ...], int], details: dict[bytes, int]) -> tuple[Ints, Mask]:
-    columns = np.full((7, len(batch)), -1, np.int64)
-    columns[0] = _coded(map(_KIND, batch), kinds)
+def _batch_columns(batch: list[Any], numbering: _Numbering) -> tuple[_Columns, Mask]:
+    """The columns, and which events are sound. Only spans need a time."""
+    start, end, sound = _times(batch)
+    if not sound.all():
+        sound |= np.array([event.ph not in "XBE" for event in batch])
+    has_args = [type(event.args) not in _NO_ARGS for event in batch]
+    rows_with_args, all_args = np.flatnonzero(has_args), [event.args for event in compress(batch, has_args)]
+
+    def spread(values: Ints, absent: int) -> Ints:
+        column = np.full(len(batch), absent, np.int64)
+        column[rows_with_args] = values
+        return column
+
+    correlation = _ids([args.correlation if args.launch is None else args.launch for args in all_args])
+    sequence = _ids([args.sequence for args in all_args])
+    serial = _ids([args.serial for args in all_args])
+    address = _ids([args.address for args in all_args])
+    for args in all_args:
+        args.correlation = args.launch = args.sequence = args.serial = args.address = None
+    columns = _Columns(
+        kind=_coded(map(_KIND, batch), numbering.kinds),
+        start=start,
+        end=end,
+        correlation=spread(correlation, NONE),
+        sequence=spread(sequence, NONE),
+        serial=spread(serial, NONE),
+        address=spread(address, NONE),
+        detail=spread(_coded(map(_ENCODE, all_args), numbering.details), 0),
+    )
+    return columns, sound
+
+
+def _times(batch: list[Any]) -> tuple[Ints, Ints, Mask]:
+    """Starts and ends in nanoseconds, and which of them are possible. The others are 0."""
     stamps = [event.ts for event in batch]
-    start, duration = np.array(stamps, dtype=np.float64), np.array([event.dur for event in batch], dtype=np.float64)
-    timed = (np.abs(start) < _LATEST_US) & (duration >= 0) & (duration < _LATEST_US)
-    start, duration = np.where(timed, start, 0), np.where(timed, duration, 0)
-    whole = np.floor(start)
+    start_us = np.array(stamps, dtype=np.float64)
+    duration_us = np.array([event.dur for event in batch], dtype=np.float64)
+    possible = (np.abs(start_us) < _LATEST_US) & (duration_us >= 0) & (duration_us < _LATEST_US)
+    start_us, duration_us = np.where(possible, start_us, 0), np.where(possible, duration_us, 0)
+    whole_us = np.floor(start_us)
     if any(isinstance(stamp, Decimal) for stamp in stamps[-1:] + stamps[:50]):
-        columns[1] = [int(stamp * 1000) if known else 0 for stamp, known in zip(stamps, timed.tolist(), strict=True)]
-    elif ((start >= _EXACT_BELOW_US) & ((start != whole) | (duration % 1 != 0))).any():
+        exact = [int(stamp * 1000) if known else 0 for stamp, known in zip(stamps, possible.tolist(), strict=True)]
+        start = np.array(exact, dtype=np.int64)
+    elif ((start_us >= _EXACT_BELOW_US) & ((start_us != whole_us) | (duration_us % 1 != 0))).any():
         raise _NeedsDecimalsError
-    else:
-        columns[1] = whole.astype(np.int64) * 1000 + np.rint((start - whole) * 1000).astype(np.int64)
-    columns[2] = columns[1] + np.rint(duration * 1000).astype(np.int64)
-    columns[6] = 0
-    given = [event.args for event in batch]
-    has_args = [type(args) not in _NO_ARGS for args in given]
-    places, found = np.flatnonzero(has_args), list(compress(given, has_args))
-    columns[3, places] = _ids([args.correlation if args.launch is None else args.launch for args in found])
-    columns[4, places] = _ids([args.sequence for args in found])
-    columns[5, places] = _ids([args.serial for args in found])
-    for args in found:
-        args.correlation = args.launch = args.sequence = args.serial = None
-    columns[6, places] = _coded(map(_ENCODE, found), details)
-    if not timed.all():
-        timed |= np.array([event.ph not in "XBE" for event in batch])
-    return columns, timed
+    else:  # the whole part is scaled as an integer, which loses no digit
+        start = whole_us.astype(np.int64) * 1000 + np.rint((start_us - whole_us) * 1000).astype(np.int64)
+    return start, start + np.rint(duration_us * 1000).astype(np.int64), possible
 
 
 def _coded(keys: Iterable[Any], codes: dict[Any, int]) -> Ints:
@@ -128,6 +179,7 @@ def _coded(keys: Iterable[Any], codes: dict[Any, int]) -> Ints:
 
 
 def _ids(values: list[Any]) -> Ints:
+    """Nearly always plain integers. Some producers write them as text, or beyond 64 bits."""
     if set(map(type, values)) <= {int, type(None)}:
         with suppress(OverflowError):
             return np.array([-1 if value is None else value for value in values], dtype=np.int64)
@@ -141,42 +193,45 @@ def _id(value: Any) -> int:
 
 
 def _name_kinds(events: Events, keys: list[tuple[Any, ...]]) -> None:
-    texts = [[str("" if part is None else part) for part in key] for key in keys]
-    processes, threads = {}, {}
-    for row in np.flatnonzero(np.array([key[0] == "M" for key in texts], dtype=bool)[events.kind]).tolist():
-        _, _, what, pid, tid = texts[events.kind[row]]
-        if what == "process_name":
-            processes[pid] = events.text(row, "name")
-        elif what == "thread_name":
-            threads[pid, tid] = events.text(row, "name")
-    tracks = {pair: place for place, pair in enumerate(sorted({(key[3], key[4]) for key in texts}))}
-    events.processes = list(processes.values())
+    """Ids are compared as text, since one file may write a thread as 7 and as "7". Their names may come last."""
+    raw_kinds = [_RawKind(*(str("" if part is None else part) for part in key)) for key in keys]
+    process_names, thread_names = {}, {}
+    is_metadata = np.array([raw.ph == "M" for raw in raw_kinds], dtype=bool)[events.kind]
+    for row in np.flatnonzero(is_metadata).tolist():
+        raw = raw_kinds[events.kind[row]]
+        if raw.name == "process_name":
+            process_names[raw.pid] = events.text(row, "name")
+        elif raw.name == "thread_name":
+            thread_names[raw.pid, raw.tid] = events.text(row, "name")
+    tracks = {ids: track for track, ids in enumerate(sorted({(raw.pid, raw.tid) for raw in raw_kinds}))}
+    events.processes = list(process_names.values())
     events.kinds = [
         Kind(
-            ph, cat, name.translate(_UNESCAPED), processes.get(pid, pid), threads.get((pid, tid), tid), tracks[pid, tid]
+            phase=raw.ph,
+            category=raw.cat,
+            name=raw.name.translate(_UNESCAPED),
+            process=process_names.get(raw.pid, raw.pid),
+            thread=thread_names.get((raw.pid, raw.tid), raw.tid),
+            track=tracks[raw.pid, raw.tid],
+            pid=raw.pid,
         )
-        for ph, cat, name, pid, tid in texts
+        for raw in raw_kinds
     ]
 
 
-def _pair_begins(events: Events) -> int:
-    """Turn each pair of B and E into a span like any other. Gives the number of begins that have no end."""
-    rows = np.flatnonzero(events.where(lambda kind: kind.phase in "BE"))
-    open_spans: dict[int, list[int]] = {}
-    as_span: dict[int, int] = {}
-    for row in rows[np.argsort(events.start[rows], kind="stable")].tolist():
-        kind = events.of(row)
-        stack = open_spans.setdefault(kind.track, [])
-        if kind.phase == "B":
-            stack.append(row)
-        elif stack:
-            # A named end closes the latest begin of that name, which matters where times tie.
-            named = (
-                p for p in range(len(stack) - 1, max(-1, len(stack) - 9), -1) if events.of(stack[p]).name == kind.name
-            )
-            begin = stack.pop(next(named, -1))
-            if (code := int(events.kind[begin])) not in as_span:
-                as_span[code] = len(events.kinds)
-                events.kinds.append(events.of(begin)._replace(phase="X"))
-            events.kind[begin], events.end[begin] = as_span[code], events.start[row]
-    return sum(map(len, open_spans.values()))
+def _notes(scanner: Scanner, impossible: int, unended: int) -> list[Note]:
+    notes = []
+    if scanner.repaired:
+        text = f"The JSON of {counted(scanner.repaired, 'event')} was invalid, and was repaired."
+        notes.append(Note(Code.JSON_REPAIRED, text))
+    # The event in which a file breaks off is no further loss.
+    if lost := max(0, scanner.skipped - scanner.cut_short):
+        notes.append(Note(Code.EVENTS_SKIPPED, f"Skipped {counted(lost, 'event')} whose JSON is beyond repair."))
+    if impossible:
+        text = f"Skipped {counted(impossible, 'span')} with a negative, missing or absurd time."
+        notes.append(Note(Code.EVENTS_SKIPPED, text))
+    if unended:
+        notes.append(Note(Code.UNENDED_SPANS, f"Skipped {counted(unended, 'span')} that began and never ended."))
+    if not scanner.closed and not scanner.cut_short:
+        notes.append(Note(Code.LIST_NOT_CLOSED, "The list of events is not closed, so its end may be missing."))
+    return notes

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from layerbook.model.arrays import Ints, Mask, through
 from layerbook.model.codes import numbered
-from layerbook.model.run import Ints, Mask, Operator
+from layerbook.model.run import Operator
 from layerbook.readers.events.core.table import Events
 
 # Starts and durations that were rounded to microseconds let a child outlast its parent by this much.
@@ -55,11 +56,6 @@ class Forest:
             above = through(owners, ancestors)
             owners, ancestors = np.where(above >= 0, above, owners), through(ancestors, ancestors)
         return owners
-
-
-def through(mapping: Ints, places: Ints) -> Ints:
-    """`mapping[places]`, where -1 stays -1."""
-    return np.append(mapping, -1)[places]
 
 
 def nest(events: Events, rows: Ints) -> Forest:

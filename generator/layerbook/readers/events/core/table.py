@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from layerbook.model.arrays import Ints, Mask
+from layerbook.model.codes import Coded
 from layerbook.model.layers import LARGEST
-from layerbook.model.run import Ints, Mask, Note
+from layerbook.model.notes import Note
 from layerbook.readers.text.jsontext import without_lone_surrogates
 
 _Value = TypeVar("_Value")
+_Label = TypeVar("_Label", bound=Hashable)
 
 
 class Kind(NamedTuple):
@@ -25,22 +28,26 @@ class Kind(NamedTuple):
     name: str
     process: str  # the name that the trace gives it, or else its id
     thread: str
-    track: int
+    track: int  # a number for its process and thread
+    pid: str
 
 
 @dataclass
 class Events:
+    """A row for each event, in the order of the file."""
+
     kinds: list[Kind]
-    kind: Ints
+    kind: Ints  # a place in `kinds`
     start: Ints  # nanoseconds
     end: Ints
-    correlation: Ints  # -1 where absent, as are the next two
-    sequence: Ints
-    serial: Ints
-    detail: Ints
-    details: list[bytes]
-    outside: str
-    processes: list[str]
+    correlation: Ints  # ties a launch to its work on the device; -1 where absent, as are the next three
+    sequence: Ints  # ties a backward node to its forward operator
+    serial: Ints  # counts spans as they are entered
+    address: Ints  # of an allocation
+    detail: Ints  # a place in `details`
+    details: list[bytes]  # the other arguments, as JSON
+    outside: str  # what stands before and after the list of events
+    processes: list[str]  # their names
     cut_short: bool
     notes: list[Note]
     _decoded: dict[int, dict[str, Any]] = field(default_factory=dict)
@@ -63,6 +70,16 @@ class Events:
         names: list[str] = np.array([kind.name for kind in self.kinds], dtype=object)[self.kind[rows]].tolist()
         return names
 
+    def coded(self, rows: Ints, read: Callable[[Kind], _Label]) -> Coded[_Label]:
+        """What `read` makes of each row's kind. Rows of one kind are read once."""
+        return Coded(self.kinds, self.kind).take(rows).map(read)
+
+    def only(self, kept: Mask) -> Events:
+        """Some of the rows. `kinds` still lists those of all."""
+        columns = ("kind", "start", "end", "correlation", "sequence", "serial", "address", "detail")
+        changes: dict[str, Any] = {name: getattr(self, name)[kept] for name in columns}
+        return replace(self, **changes)
+
     def each(self, rows: Ints, read: Callable[[int], _Value]) -> list[_Value]:
         """What `read` finds in the arguments of each row. Rows with the same arguments are read once."""
         _, firsts, codes = np.unique(self.detail[rows], return_index=True, return_inverse=True)
@@ -70,7 +87,9 @@ class Events:
         return [values[code] for code in codes.tolist()]
 
     def args(self, row: int) -> dict[str, Any]:
-        code = int(self.detail[row])
+        return self.detail_args(int(self.detail[row]))
+
+    def detail_args(self, code: int) -> dict[str, Any]:
         if code not in self._decoded:
             self._decoded[code] = _decode_detail(self.details[code])
         return self._decoded[code]
@@ -86,6 +105,11 @@ class Events:
         except (TypeError, ValueError, OverflowError):
             return float("nan")
         return value if abs(value) < LARGEST else float("nan")
+
+    def amount(self, row: int, key: str) -> float | None:
+        """The same, with None where it is absent."""
+        value = self.number(row, key)
+        return None if value != value else value
 
     def top_level(self, key: str) -> Any:
         """A value that stands beside `traceEvents`."""

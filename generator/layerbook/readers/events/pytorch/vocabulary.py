@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from layerbook.model.trace import RuntimeRole
 from layerbook.readers.events.core.table import Kind
 
 LEGACY_PROCESS = "CPU functions"
@@ -13,6 +14,19 @@ STEP = "ProfilerStep#"
 
 # Older versions file these ranges among the operators.
 _ANNOTATION = re.compile(r"Optimizer\.\w+#|enumerate\(DataLoader\)|DistributedDataParallel\.forward|## |nccl:|gloo:")
+_LOADER_FRAME = re.compile(r"torch(?:data)?[/\\].*dataloader\.py\(\d+\): __next__")
+_COMPILER_FRAME = re.compile(r"_dynamo[/\\]convert_frame\.py\(\d+\): _compile$")
+_COMPILER_STAGES = ("dynamo", "entire_frame_compile", "backend_compile")
+# The first match wins. CUDA's runtime and driver, HIP and XPU differ in little but their prefixes.
+_RUNTIME_ROLES = (
+    (RuntimeRole.GRAPH_LAUNCH, re.compile(r"GraphLaunch")),
+    (RuntimeRole.LAUNCH, re.compile(r"Launch|Memset|Memcpy\w*Async")),
+    (RuntimeRole.BLOCKING_COPY, re.compile(r"Memcpy")),
+    (RuntimeRole.DEVICE_SYNC, re.compile(r"(Device|Ctx)Synchronize|^(cuda|hip)Free$")),  # freeing waits for the device
+    (RuntimeRole.STREAM_SYNC, re.compile(r"StreamSynchronize")),
+    (RuntimeRole.EVENT_SYNC, re.compile(r"Event(Host)?Synchronize")),
+    (RuntimeRole.STREAM_WAIT, re.compile(r"StreamWaitEvent")),
+)
 
 
 def _among_operators(kind: Kind) -> bool:
@@ -34,6 +48,32 @@ def is_operator(kind: Kind) -> bool:
 
 def is_module(kind: Kind) -> bool:
     return kind.category == "python_function" and kind.name.startswith(MODULE)
+
+
+def is_frame(kind: Kind) -> bool:
+    return kind.category == "python_function"
+
+
+def is_loading(kind: Kind) -> bool:
+    if is_frame(kind):
+        return bool(_LOADER_FRAME.search(kind.name))
+    return kind.name.startswith("enumerate(DataLoader)") and is_annotation(kind)
+
+
+def is_compiling(kind: Kind) -> bool:
+    if is_frame(kind):
+        return bool(_COMPILER_FRAME.search(kind.name))
+    timed = kind.name.endswith("(dynamo_timed)")
+    return (timed or kind.name in _COMPILER_STAGES) and (is_annotation(kind) or is_operator(kind))
+
+
+def is_host_collective(kind: Kind) -> bool:
+    """NCCL's spans on the host only queue their kernels. Gloo's are the work."""
+    return kind.name.startswith("gloo:") and is_annotation(kind)
+
+
+def runtime_role(name: str) -> RuntimeRole:
+    return next((role for role, pattern in _RUNTIME_ROLES if pattern.search(name)), RuntimeRole.OTHER)
 
 
 def is_api_call(kind: Kind) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from msgspec import structs
 
 from layerbook.model.columns import COLUMNS
-from layerbook.model.run import Note, Run, Step
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Run, Step
 
 _STEP_TIMES = [name for name in Step.__struct_fields__ if name.endswith("_us")]
 
@@ -26,8 +27,10 @@ def per_step(run: Run, steps: int) -> Run:
             structs.replace(part, launches=part.launches / steps, duration_us=part.duration_us / steps)
             for part in run.layer_kernels
         ],
-        steps=[structs.replace(step, **{key: share(getattr(step, key)) for key in _STEP_TIMES}) for step in run.steps],
+        step_rows=[
+            structs.replace(step, **{key: share(getattr(step, key)) for key in _STEP_TIMES}) for step in run.step_rows
+        ],
         step_us=share(run.step_us),
         stated_total_us=share(run.stated_total_us),
-        notes=[Note(text), *run.notes],
+        notes=[Note(Code.MEANING_OF_TIME, text), *run.notes],
     )

@@ -1,4 +1,4 @@
-"""From a traces folder to all the files of its reports."""
+"""From a traces folder to all the files of its reports: which work is done for each run and pair, and in what order."""
 
 from __future__ import annotations
 
@@ -14,11 +14,10 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.series import mark_incomplete
 from layerbook.analysis.summary import Summary, summarise
 from layerbook.collection import cache
-from layerbook.collection.batch import Outcomes, Progress, Task, no_progress, run_tasks
+from layerbook.collection.batch import Outcomes, Progress, Task, load_cached, no_progress, run_tasks
 from layerbook.collection.discovery import list_traces
 from layerbook.collection.loader import Entry, list_entries
 from layerbook.model.errors import Problem, SiteError, TraceError
-from layerbook.model.run import Run
 from layerbook.model.units import counted, human
 from layerbook.report.assets import asset_files
 from layerbook.report.changes import Change, Pair, pairs_to_compare
@@ -68,6 +67,7 @@ class _RunReport(msgspec.Struct):
     files: Files
     summary: Summary
     searchable: Searchable
+    part_count: int
 
 
 class _ChangeReport(msgspec.Struct):
@@ -80,9 +80,9 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     listing = list_traces(traces)
     entries, problems = list_entries(listing)
     read: Outcomes[_RunReport] = Outcomes(problems=listing.problems + problems)
-    tasks = [Task((entry,), partial(_report_run, overrides), f"run page {templates}") for entry in entries]
-    for result in run_tasks(tasks, "Reading traces", progress):
-        read.add(result if isinstance(result, TraceError) else msgspec.msgpack.decode(result, type=_RunReport))
+    further = _report_runs(entries, read, overrides, templates, progress)
+    _report_runs(further, read, overrides, templates, progress)
+    entries += further
     if listing.single and not read.results:
         raise SiteError(str([*read.problems, *read.passed_over, f"{traces}: it holds no run"][0]))
     runs = [report.summary for report in read.results]
@@ -109,14 +109,31 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     return site
 
 
-def _report_run(overrides: Path | None, run: Run) -> bytes:
+def _report_runs(
+    entries: list[Entry], read: Outcomes[_RunReport], overrides: Path | None, templates: str, progress: Progress
+) -> list[Entry]:
+    """Adds to `read`. Only reading a file shows that it holds further runs; this gives the entries of those."""
+    tasks = [Task((entry,), partial(_report_run, overrides), f"run page {templates}") for entry in entries]
+    further = []
+    for entry, result in zip(entries, run_tasks(tasks, "Reading traces", progress), strict=True):
+        if isinstance(result, TraceError):
+            read.add(result)
+            continue
+        report = msgspec.msgpack.decode(result, type=_RunReport)
+        read.add(report)
+        further += entry.further_parts(report.part_count)
+    return further
+
+
+def _report_run(overrides: Path | None, entry: Entry) -> bytes:
+    run = load_cached(entry)
     evidence = Evidence(run)
     files = run_page(evidence, overrides)
-    return msgspec.msgpack.encode(_RunReport(files, summarise(evidence), searchable(run)))
+    return msgspec.msgpack.encode(_RunReport(files, summarise(evidence), searchable(run), run.part_count))
 
 
-def _report_change(overrides: Path | None, folder: str, base: Run, new: Run) -> bytes:
-    result = compare(base, new)
+def _report_change(overrides: Path | None, folder: str, base: Entry, new: Entry) -> bytes:
+    result = compare(load_cached(base), load_cached(new))
     figures = (result.verdict, result.base_us, result.new_us, result.total_ratio)
     return msgspec.msgpack.encode(_ChangeReport(comparison_page(result, folder, overrides), figures))
 
@@ -145,12 +162,7 @@ def _add_changes(
 
 
 def _by_model(runs: list[Summary]) -> Models:
-    def order(run: Summary) -> tuple[str | float, ...]:
-        numbers = (float(run.fact(name) or 0) for name in ("batch_size", "rank"))
-        texts = (str(run.fact(name) or "") for name in ("framework", "device", "precision", "variant"))
-        return (run.model.casefold(), *texts, *numbers, str(run.fact("date") or ""), run.path)
-
     models: Models = {}
-    for run in sorted(runs, key=order):
+    for run in sorted(runs, key=lambda run: (run.configuration.sort_key, str(run.fact("date") or ""), run.path)):
         models.setdefault(run.model, []).append(run)
     return models

@@ -1,0 +1,187 @@
+"""The command line. Commands import what they need when they run, so that `--help` answers at once."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from layerbook.model.errors import SiteError, TraceError
+from layerbook.model.text import printable
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (TraceError, SiteError) as error:
+            raise _BadInput(printable(str(error))) from None
+        except MemoryError:
+            raise _BadInput("there is not enough memory for this; try a shorter recording") from None
+        except KeyboardInterrupt:  # click would exit with 1, which means a regression
+            click.echo("Interrupted.", err=True)
+            sys.exit(130)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="layerbook", prog_name="layerbook")
+def main() -> None:
+    """Turn ML profiler output into a searchable site.
+
+    Exit status: 0 on success, 1 for a regression under `compare --check`, 2 for bad input or usage.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that we never use
+
+
+@main.command()
+@click.argument("file", type=_PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print every layer and figure as one JSON object.")
+def show(file: Path, as_json: bool) -> None:
+    """Show one run in the terminal."""
+    from layerbook.cli import output
+    from layerbook.collection.loader import load_file
+
+    run = load_file(file)
+    if as_json:
+        from layerbook.report.run_json import run_json
+
+        output.print_json(run_json(run))
+    else:
+        from layerbook.cli.print_run import print_run
+
+        print_run(run)
+    output.warn_of_losses(run)
+
+
+def _percent(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    if text is not None and not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)%?", text):
+        raise click.BadParameter("it must be a number of percent, 0 or more, such as 5")
+    return None if text is None else float(text.rstrip("%"))
+
+
+@main.command()
+@click.argument("base", type=_PATH)
+@click.argument("new", type=_PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print the whole comparison as one JSON object.")
+@click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown, for a job summary.")
+@click.option("--check", is_flag=True, help="Exit with 1 on a regression.")
+@click.option(
+    "--max-total",
+    metavar="PERCENT",
+    callback=_percent,
+    help="Exit with 1 if the total grew by more than this. For steady hardware.",
+)
+def compare(base: Path, new: Path, as_json: bool, as_markdown: bool, check: bool, max_total: float | None) -> None:
+    """Compare two traces, or two folders of them.
+
+    A regression is a layer that stands out from the shift that all layers share and from its own noise,
+    or added layers that the total has grown by. Runs in folders pair by their paths, or else by their facts.
+    """
+    if as_json and as_markdown:
+        raise click.UsageError("choose one of --json and --markdown")
+    from layerbook.analysis.compare.result import Comparison
+    from layerbook.cli.comparing import compare_paths, print_result
+
+    result, problems = compare_paths(base, new, max_total)
+    print_result(result, as_json=as_json, as_markdown=as_markdown)
+    for problem in problems:
+        _BadInput(printable(str(problem))).show()
+    pairs = [result] if isinstance(result, Comparison) else result.comparisons
+    failed = any(one.exceeded_pct is not None or (check and one.verdict == "regressed") for one in pairs)
+    sys.exit(2 if problems else int(failed))
+
+
+def _output(metavar: str, meaning: str) -> Callable[[_Command], _Command]:
+    return click.option("-o", "--output", type=_PATH, metavar=metavar, required=True, help=meaning)
+
+
+@main.command()
+@click.argument("traces", type=_PATH)
+@_output("SITE", "The site's folder: a new or empty one, or an earlier build.")
+@click.option("--strict", is_flag=True, help="Fail, and keep the previous site, if a file has a problem.")
+def build(traces: Path, output: Path, strict: bool) -> None:
+    """Build a site from a folder of traces, or from one."""
+    from layerbook.cli.logs import mkdocs_log
+    from layerbook.publish import sites
+
+    with mkdocs_log():
+        site = sites.build(traces, output, strict=strict)
+    click.echo(printable(f"Built {site.contents}. Open {output / 'index.html'}"))
+
+
+@main.command()
+@click.argument("traces", type=_PATH)
+@click.option(
+    "-a", "--dev-addr", metavar="[HOST:]PORT", default="127.0.0.1:8000", show_default=True, help="Where to listen."
+)
+def serve(traces: Path, dev_addr: str) -> None:
+    """Serve a site, and rebuild it when the traces change."""
+    from layerbook.cli.logs import mkdocs_log
+    from layerbook.publish import sites
+
+    with mkdocs_log(with_progress=True):
+        sites.serve(traces, dev_addr)
+
+
+@main.command()
+@click.argument("traces", type=_PATH)
+@_output("DOCS", "The folder for the pages. Other files in it stay as they are.")
+def generate(traces: Path, output: Path) -> None:
+    """Write the pages as Markdown, for another site builder."""
+    from layerbook.cli.output import warn
+    from layerbook.publish import sites
+
+    site = sites.generate(traces, output)
+    warn([*site.problems, *site.cautions])
+    click.echo(printable(f"Wrote {site.contents}. The first page is {output / 'index.md'}"))
+
+
+@main.command()
+@click.argument("file", type=_PATH)
+@_output("OUT", "The file to write. It is compressed if its name ends in .gz.")
+def export(file: Path, output: Path) -> None:
+    """Write a trace as a small file without private facts.
+
+    The export gives the same report as its trace, so it can be committed in the trace's place.
+    """
+    from layerbook.cli.output import warn_of_losses
+    from layerbook.collection.loader import entry_of_file, run_of
+    from layerbook.model.units import human
+    from layerbook.publish.export import export as write_export
+
+    with entry_of_file(file) as entry:
+        reading = entry.read()
+        warn_of_losses(run_of(reading, entry))  # which also refuses a trace that gives no run
+    sizes = [human(size, "bytes") for size in (file.stat().st_size, write_export(reading, entry, output))]
+    click.echo(printable(f"Wrote {output} ({sizes[1]}, from a trace of {sizes[0]})."))
+
+
+@main.command()
+@click.argument("folder", metavar="[DIR]", type=_PATH, default=".")
+@click.option(
+    "--source", metavar="PATH_OR_URL", help="What the workflow installs Layerbook from. By default, this copy."
+)
+def init(folder: Path, source: str | None) -> None:
+    """Start a site, with a workflow that publishes it.
+
+    Files that are there already stay as they are.
+    """
+    from layerbook.cli.print_init import print_init
+    from layerbook.publish import starter
+
+    print_init(folder, *starter.init(folder, source))

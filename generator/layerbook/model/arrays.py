@@ -1,0 +1,44 @@
+"""The kinds of numpy array that Layerbook uses, and its index tricks, each under a name."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+NONE = -1  # in a column of row numbers: no row
+
+
+def through(mapping: Ints, places: Ints) -> Ints:
+    """`mapping[places]`, where NONE stays NONE: `through([7, 8], [1, -1])` is `[8, -1]`."""
+    return np.append(mapping, NONE)[places]
+
+
+def places_among(chosen: Mask) -> Ints:
+    """Each chosen row's place among the chosen: `[True, False, True]` gives `[0, -1, 1]`."""
+    return np.where(chosen, np.cumsum(chosen) - 1, NONE)
+
+
+def occurrence(keys: Ints) -> Ints:
+    """How often each key has stood before: `[5, 7, 5, 5]` gives `[0, 0, 1, 2]`."""
+    order = np.argsort(keys, kind="stable")
+    in_order = keys[order]
+    counts = np.empty(len(keys), np.int64)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(in_order, in_order)
+    return counts
+
+
+def rows_by_group(group: Ints, group_count: int) -> list[Ints]:
+    """The rows of each group, in order: `[1, -1, 0, 1]` gives `[[2], [0, 3]]`."""
+    order = np.argsort(group, kind="stable")
+    bounds = np.searchsorted(group[order], np.arange(group_count + 1))
+    return [order[bounds[one] : bounds[one + 1]] for one in range(group_count)]
+
+
+def sums_by_group(group: Ints, values: Floats | Ints | Mask, group_count: int) -> Floats:
+    """Rows of no group, and NaN, count for nothing: groups `[1, -1, 1]` with values `[2, 9, 3]` give `[0, 5]`."""
+    kept = group != NONE
+    return np.bincount(group[kept], np.nan_to_num(values[kept]), group_count).astype(np.float64)

@@ -1,0 +1,45 @@
+"""Sets of moments, made from spans that may overlap. Times are in nanoseconds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from layerbook.model.arrays import Ints, Mask, through
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """In order, and apart from each other."""
+
+    start: Ints
+    end: Ints
+
+    @classmethod
+    def union(cls, start: Ints, end: Ints) -> Intervals:
+        """The spans 0–5, 3–8 and 10–12 give 0–8 and 10–12."""
+        if not len(start):
+            return cls(start, end)
+        order = np.argsort(start, kind="stable")
+        start, reach = start[order], np.maximum.accumulate(end[order])
+        gap_follows = start[1:] > reach[:-1]
+        return cls(start[np.append(True, gap_follows)], reach[np.append(gap_follows, True)])
+
+    def holds(self, moments: Ints) -> Mask:
+        """An interval holds its start, and not its end."""
+        latest = np.searchsorted(self.start, moments, "right") - 1
+        return (latest >= 0) & (moments < through(self.end, latest))
+
+    def covered_ns(self, begin: Ints, finish: Ints) -> Ints:
+        """How much of each window lies within the set."""
+        return self._covered_before(finish) - self._covered_before(begin)
+
+    def _covered_before(self, moments: Ints) -> Ints:
+        if not len(self.start):
+            return np.zeros(len(moments), np.int64)
+        begun = np.searchsorted(self.start, moments, "right")
+        whole_lengths = np.append(0, np.cumsum(self.end - self.start))[begun]
+        still_to_come = np.where(begun > 0, np.maximum(0, self.end[begun - 1] - moments), 0)
+        covered: Ints = whole_lengths - still_to_come
+        return covered

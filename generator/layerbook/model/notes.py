@@ -1,0 +1,102 @@
+"""What a reader of a run should know about its trace. Logic goes by a note's code, never by its text or its kind."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Literal, NamedTuple
+
+# Only says where a page shows the note: how we read the file, what the file cannot tell, why its times may mislead,
+# or that part of it is lost.
+NoteKind = Literal["reading", "limit", "doubt", "warning"]
+
+
+class Code(Enum):
+    """Each with its public name, which exports store, and its kind."""
+
+    # How the file was read
+    COLUMN_CHOSEN = "column-chosen", "reading"
+    COLUMN_UNUSED = "column-unused", "reading"
+    DECIMAL_POINT = "decimal-point", "reading"
+    ROWS_LEFT_OUT = "rows-left-out", "reading"
+    REPORT_CHOSEN = "report-chosen", "reading"
+    GRAPH_INCOMPLETE = "graph-incomplete", "reading"
+    MEANING_OF_TIME = "meaning-of-time", "reading"
+    JSON_REPAIRED = "json-repaired", "reading"
+    UNENDED_SPANS = "unended-spans", "reading"
+    LIST_NOT_CLOSED = "list-not-closed", "reading"
+    NESTED_NODES = "nested-nodes", "reading"
+    FLOPS_COVERAGE = "flops-coverage", "reading"
+    MEMORY_COVERAGE = "memory-coverage", "reading"
+    NO_OPERATOR = "no-operator", "reading"
+    SEVERAL_DEVICES = "several-devices", "reading"
+    SEVERAL_PROCESSES = "several-processes", "reading"
+    STEPS_SET_ASIDE = "steps-set-aside", "reading"
+    OUTSIDE_STEPS = "outside-steps", "reading"
+    RARE_LAYERS = "rare-layers", "reading"
+    FOLDED_LAYERS = "folded-layers", "reading"
+
+    # What the file cannot tell
+    FORMAT_LIMIT = "format-limit", "limit"  # no option of the profiler would help
+    NO_SHAPES = "no-shapes", "limit"
+    NO_STRIDES = "no-strides", "limit"
+    NO_TYPES = "no-types", "limit"
+    NO_MODULES = "no-modules", "limit"
+    NO_STEPS = "no-steps", "limit"
+    NO_ORDER = "no-order", "limit"
+    NO_MEMORY = "no-memory", "limit"
+    NO_COUNTERS = "no-counters", "limit"
+    NO_LAYERS = "no-layers", "limit"
+    MERGED_LAYERS = "merged-layers", "limit"
+    HIDDEN_ROWS = "hidden-rows", "limit"
+    GRAPH_REPLAY = "graph-replay", "limit"
+    OLD_EXPORT = "old-export", "limit"
+
+    # Why its times may mislead
+    NO_KERNELS = "no-kernels", "doubt"
+    COUNTER_MODE = "counter-mode", "doubt"
+
+    # What is lost, or plainly wrong
+    CUT_SHORT = "cut-short", "warning"
+    EVENTS_SKIPPED = "events-skipped", "warning"
+    BAD_VALUES = "bad-values", "warning"
+    TABLES_SKIPPED = "tables-skipped", "warning"
+    ROWS_MISSING = "rows-missing", "warning"
+    STRAY_LAUNCHES = "stray-launches", "warning"
+    LATENCY_UNIT = "latency-unit", "warning"
+
+    # Exports of format 1 kept only a note's kind.
+    EXPORTED_READING = "exported-reading", "reading"
+    EXPORTED_LIMIT = "exported-limit", "limit"
+    EXPORTED_DOUBT = "exported-doubt", "doubt"
+    EXPORTED_WARNING = "exported-warning", "warning"
+
+    def __init__(self, public_name: str, kind: NoteKind) -> None:
+        self.public_name = public_name
+        self.kind = kind
+
+
+# The recorded times are not those of the real work: nothing is ranked by them, and no rate is worked out.
+DISTORTING = frozenset({Code.NO_KERNELS, Code.COUNTER_MODE, Code.EXPORTED_DOUBT})
+
+# The file's owner should mend something: these go to standard error, and fail a strict build.
+PROBLEMS = frozenset(
+    {
+        Code.CUT_SHORT,
+        Code.EVENTS_SKIPPED,
+        Code.BAD_VALUES,
+        Code.TABLES_SKIPPED,
+        Code.ROWS_MISSING,
+        Code.STRAY_LAUNCHES,
+        Code.LATENCY_UNIT,
+        Code.EXPORTED_WARNING,
+    }
+)
+
+
+class Note(NamedTuple):
+    code: Code
+    text: str
+
+    @property
+    def kind(self) -> NoteKind:
+        return self.code.kind

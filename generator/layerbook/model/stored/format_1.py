@@ -1,0 +1,19 @@
+"""Brings a run of export format 1 up to date. That format kept one table of medians, and no trace."""
+
+from __future__ import annotations
+
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Run
+
+# The formats that had a trace to keep. The others are tables, of which format 1 lost nothing.
+_EVENT_FORMATS = ("pytorch", "onnxruntime", "xprof", "tensorflow1", "mxnet", "chrome")
+_WHAT_IS_MISSING = (
+    "This export has format 1, which keeps layers but not when things happened. Export the trace again to get each "
+    "kind of step with its own layers, calls aligned between steps, and rates from the same calls."
+)
+
+
+def migrated(run: Run) -> Run:
+    if run.format in _EVENT_FORMATS:
+        run.notes.append(Note(Code.OLD_EXPORT, _WHAT_IS_MISSING))
+    return run

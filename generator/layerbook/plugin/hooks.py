@@ -1,0 +1,151 @@
+"""The MkDocs plugin. It adds the reports as generated files, so nothing lands in the working tree."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from mkdocs.config import base, config_options
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.exceptions import PluginError
+from mkdocs.livereload import LiveReloadServer
+from mkdocs.plugins import BasePlugin, CombinedEvent, event_priority, get_plugin_logger
+from mkdocs.structure.files import File, Files, InclusionLevel
+from mkdocs.structure.nav import Navigation
+from mkdocs.structure.pages import Page
+from mkdocs.utils import get_relative_url
+from mkdocs.utils.templates import TemplateContext
+
+from layerbook.build import Site, build_site, size_cautions
+from layerbook.model.errors import SiteError
+from layerbook.model.text import printable
+from layerbook.plugin import navigation, search
+from layerbook.plugin.conversion import Converter
+from layerbook.progress import progress_bars
+from layerbook.report.embed import with_embeds
+from layerbook.report.render import unused_overrides
+
+log = get_plugin_logger("layerbook")
+
+
+class _Section(config_options.Type[str]):
+    def __init__(self) -> None:
+        super().__init__(str, default="reports")
+
+    def run_validation(self, value: object) -> str:
+        section = super().run_validation(value).strip("/")
+        if not re.fullmatch(r"\.?|\w[\w.-]*(/\w[\w.-]*)*", section):
+            raise base.ValidationError("must be a folder within the site, such as `reports`, or `.` for its root")
+        return "" if section == "." else section
+
+
+class Options(base.Config):
+    traces = config_options.Type(str, default="traces")
+    section = _Section()
+    title = config_options.Type(str, default="Performance")
+    templates = config_options.Optional(config_options.Dir(exists=True))
+
+
+class LayerbookPlugin(BasePlugin[Options]):
+    site: Site
+
+    def __init__(self) -> None:
+        self._bars = ExitStack()
+
+    def on_config(self, config: MkDocsConfig) -> None:
+        self._traces = Path(config.config_file_path or ".").parent / self.config.traces
+        self._overrides = Path(self.config.templates) if self.config.templates else None
+        self._pages: set[str] = set()
+        self._converter = Converter()
+        search.configure_offline(config)
+
+    def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
+        try:
+            with progress_bars() as progress:
+                self.site = build_site(self._traces, self._overrides, progress)
+        except SiteError as error:
+            raise PluginError(f"layerbook: {printable(str(error))}") from None
+        for problem in (*self.site.problems, *unused_overrides(self._overrides)):
+            log.warning(printable(str(problem)))
+        taken = {file.dest_uri: file for file in files if not file.inclusion.is_excluded()}
+        for path, content in self.site.files.items():
+            file = File.generated(config, self._uri(path), content=content, inclusion=InclusionLevel.NOT_IN_NAV)
+            if file.dest_uri in taken:
+                raise PluginError(
+                    f"layerbook: the reports would replace {taken[file.dest_uri].src_uri}; "
+                    "set the plugin's `section` to a folder that the site does not use"
+                )
+            files.append(file)
+            if file.is_documentation_page():
+                self._pages.add(file.src_uri)
+        self._progress, self._done = self._bars.enter_context(progress_bars()), 0
+        return files
+
+    # Last before the conversion and first after it, so that other plugins see whole pages.
+    @event_priority(-200)
+    def on_page_markdown(self, markdown: str, /, *, page: Page, **_: Any) -> str:
+        return self._converter.before(markdown) if page.file.src_uri in self._pages else markdown
+
+    @event_priority(200)
+    def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
+        if page.file.src_uri in self._pages:
+            self._advance()
+            return self._converter.after(html, page)
+        root = get_relative_url(self._uri("index.html"), page.url).removesuffix("index.html")
+
+        def warn(cause: str) -> None:
+            log.warning(printable(f"{page.file.src_uri}: {cause}"))
+
+        return with_embeds(html, root, self.site.entries, self._overrides, warn)
+
+    def _advance(self) -> None:
+        """Each page passes twice: once to be converted, and once to be written."""
+        self._done += 1
+        what = "Converting pages" if self._done <= len(self._pages) else "Writing pages"
+        self._progress(what, (self._done - 1) % len(self._pages) + 1, len(self._pages))
+
+    def on_nav(self, nav: Navigation, /, *, config: MkDocsConfig, files: Files) -> Navigation:
+        def page(title: str, path: str) -> Page:
+            return Page(title, files.src_uris[self._uri(path)], config)
+
+        overview = files.src_uris[self._uri("index.md")].page
+        return navigation.with_reports(
+            nav, overview, self.config.title if self.config.section else None, page, self.site
+        )
+
+    @event_priority(50)
+    def _shorten_for_search(self, context: TemplateContext, /, *, page: Page, **_: Any) -> None:
+        self._content = page.content
+        if page.file.src_uri in self._pages and page.content and page.file.src_uri != self._uri("reference/index.md"):
+            page.content = search.searched_part(page.content)
+
+    @event_priority(-50)
+    def _restore_after_search(self, context: TemplateContext, /, *, page: Page, **_: Any) -> None:
+        if page.file.src_uri in self._pages:
+            page.content = self._content
+            self._advance()
+
+    on_page_context = CombinedEvent(_shorten_for_search, _restore_after_search)
+
+    @event_priority(-100)
+    def on_post_build(self, *, config: MkDocsConfig) -> None:
+        self._bars.close()
+        search.write_offline(config)
+        log.info(f"Built {self.site.contents}.")
+        size = sum(file.stat().st_size for file in Path(config.site_dir).rglob("*") if file.is_file())
+        for caution in size_cautions(size):
+            log.warning(caution)
+
+    def on_build_error(self, *, error: Exception) -> None:
+        self._bars.close()
+
+    def on_serve(self, server: LiveReloadServer, /, *, config: MkDocsConfig, builder: Callable[..., Any]) -> None:
+        for folder in filter(None, (self._traces, self.config.templates)):
+            server.watch(str(folder))
+
+    def _uri(self, path: str) -> str:
+        return posixpath.join(self.config.section, path)

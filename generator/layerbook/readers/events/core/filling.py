@@ -1,0 +1,74 @@
+"""Fills the tables of a `Trace` from rows of events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from layerbook.model.arrays import NONE, Ints
+from layerbook.model.codes import Coded
+from layerbook.model.trace import Calls, Label, Mark, Signature, SpanRole, Spans, Work
+from layerbook.readers.events.core.table import Events
+
+
+def calls_of(
+    events: Events, rows: Ints, labels: Iterable[Label], signatures: Iterable[Signature] | None = None
+) -> Calls:
+    start, end = events.start[rows], events.end[rows]
+    return Calls(
+        label=Coded.of(labels),
+        signature=Coded.filled(Signature(), len(rows)) if signatures is None else Coded.of(signatures),
+        thread=events.tracks(rows),
+        start=start,
+        end=end,
+        host_ns=end - start,
+        issued=start,
+    )
+
+
+def work_of(events: Events, rows: Ints, is_copy: Iterable[bool]) -> Work:
+    """With each process as a device and each thread as a stream, and as yet without launches or calls."""
+    return Work(
+        name=events.coded(rows, lambda kind: kind.name),
+        is_copy=np.fromiter(is_copy, bool, len(rows)),
+        device=events.coded(rows, lambda kind: kind.process).codes,
+        stream=events.tracks(rows),
+        start=events.start[rows],
+        end=events.end[rows],
+        launch=np.full(len(rows), NONE),
+        call=np.full(len(rows), NONE),
+        scope=Coded.filled(None, len(rows)),
+        occupancy_pct=Coded.filled(None, len(rows)),
+    )
+
+
+def marks_of(events: Events, rows: Ints, labels: Iterable[str]) -> list[Mark]:
+    times = (events.start[rows].tolist(), events.end[rows].tolist(), events.tracks(rows).tolist())
+    return [Mark(*values) for values in zip(labels, *times, strict=True)]
+
+
+def spans_of(events: Events, rows_by_role: dict[SpanRole, Ints]) -> Spans:
+    """In the order given."""
+    rows = np.concatenate(list(rows_by_role.values()))
+    role = np.repeat(np.arange(len(rows_by_role)), [len(some) for some in rows_by_role.values()])
+    return Spans(Coded(list(rows_by_role), role), events.tracks(rows), events.start[rows], events.end[rows])
+
+
+def launches_of(events: Events, work_rows: Ints, launch_rows: Ints) -> Ints:
+    """For each piece of work, the place in `launch_rows` of the host call with the same correlation id, or NONE."""
+    by_id = {one: place for place, one in enumerate(events.correlation[launch_rows].tolist()) if one != NONE}
+    return np.array([by_id.get(one, NONE) for one in events.correlation[work_rows].tolist()], dtype=np.int64)
+
+
+def latest_call_named(calls: Calls, names: list[str], moments: Ints) -> Ints:
+    """For formats whose kernels name their node: the last call of each name that began by each moment, or NONE."""
+    by_name: dict[str, list[int]] = {}
+    for call in np.argsort(calls.start, kind="stable").tolist():
+        by_name.setdefault(calls.label[call].name, []).append(call)
+    starts = {name: calls.start[found] for name, found in by_name.items()}
+    latest = []
+    for name, moment in zip(names, moments, strict=True):
+        begun = int(np.searchsorted(starts[name], moment, "right")) if name in starts else 0
+        latest.append(by_name[name][begun - 1] if begun else NONE)
+    return np.array(latest, dtype=np.int64)

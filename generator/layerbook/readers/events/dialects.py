@@ -1,0 +1,48 @@
+"""Traces in Chrome's event format. One core decodes them; each module beside it adds the meaning of one producer."""
+
+from __future__ import annotations
+
+import re
+from typing import Protocol
+
+from layerbook.model.errors import TraceError
+from layerbook.model.trace import Trace
+from layerbook.readers.events import chrome, mxnet, onnxruntime, pytorch, tensorflow1, xprof
+from layerbook.readers.events.core.decode import decode_events
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.source import Source
+
+
+class Dialect(Protocol):
+    @property
+    def ARGUMENTS(self) -> tuple[str, ...]:
+        """The keys of `args` that it reads. No other is kept."""
+
+    def recognise(self, events: Events) -> bool: ...
+    def traces(self, events: Events) -> list[Trace]: ...
+
+
+DIALECTS: tuple[Dialect, ...] = (onnxruntime, pytorch, tensorflow1, xprof, mxnet, chrome)
+
+_SIGNS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"\w"|"schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties"')
+
+
+def recognise(source: Source) -> bool:
+    head = source.text.head.lstrip()
+    if not head.startswith(("{", "[")):
+        return False
+    if _SIGNS.search(head):
+        return True
+    # A long preamble, such as program source, can push the events far down.
+    return head.startswith("{") and len(source.head) > 60_000 and source.text.holds(b'"traceEvents"')
+
+
+def read(source: Source) -> list[Trace]:
+    events = decode_events(source, [key for dialect in DIALECTS for key in dialect.ARGUMENTS])
+    if not any(kind.phase == "X" for kind in events.kinds):
+        raise TraceError("the file is cut short before any span" if events.cut_short else "it holds no timed spans")
+    traces = next(dialect for dialect in DIALECTS if dialect.recognise(events)).traces(events)
+    for trace in traces:
+        trace.notes += events.notes
+        trace.cut_short = events.cut_short
+    return traces

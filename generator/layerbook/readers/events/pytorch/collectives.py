@@ -1,0 +1,82 @@
+"""What each collective sent. Newer versions say so on its kernel; older ones only on a span around its launch."""
+
+from __future__ import annotations
+
+import math
+import re
+
+import numpy as np
+
+from layerbook.model.arrays import NONE, Ints
+from layerbook.model.codes import Coded
+from layerbook.model.precision import element_bytes
+from layerbook.model.trace import UNKNOWN, Collectives, Message, SpanRole, Trace
+from layerbook.readers.events.core.nesting import nest
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.pytorch import vocabulary
+from layerbook.readers.events.pytorch.estimates import Inputs
+
+ARGUMENTS = (
+    "Collective name", "dtype", "In msg nelems", "Out msg nelems", "In msg size", "Out msg size", "Group size",
+    "Process Group Name", "Src Rank", "Dst Rank", "Seq",
+)  # fmt: skip
+
+# The first whose letters stand in a recorded name gives ours.
+_NAMES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast", "barrier", "reduce", "gather",
+          "scatter", "send", "recv")  # fmt: skip
+_INTEGER_BYTES = {"long": 8, "long int": 8, "int": 4, "short": 2, "byte": 1, "char": 1, "unsigned char": 1, "bool": 1}
+
+
+def collectives_of(events: Events, trace: Trace, work_rows: Ints) -> Collectives:
+    """`work_rows` are the events of the trace's work."""
+    work, runtime = trace.work, trace.runtime
+    kernels = np.flatnonzero(work.name.where(lambda name: re.search(r"[nr]ccl|msccl", name)) & ~work.is_copy)
+    described_by = work_rows[kernels]
+    lacking = np.array([not events.text(row, "Collective name") for row in described_by.tolist()], dtype=bool)
+    lacking &= work.launch[kernels] != NONE
+    if lacking.any():
+        hosts = nest(
+            events, events.spans(lambda kind: kind.name.startswith("nccl:") and vocabulary.is_annotation(kind))
+        )
+        launches = work.launch[kernels[lacking]]
+        around = hosts.around(runtime.thread[launches], runtime.start[launches])
+        described_by[np.flatnonzero(lacking)[around != NONE]] = hosts.rows[around[around != NONE]]
+
+    spans = np.flatnonzero(trace.spans.role.where(lambda role: role == SpanRole.COMMUNICATING))
+    rows = np.append(described_by, events.spans(vocabulary.is_host_collective)).tolist()
+    sequence = [_count(events, row, "Seq") for row in rows]
+    return Collectives(
+        message=Coded.of(_message(events, row) for row in rows),
+        work=np.append(kernels, np.full(len(spans), NONE)),
+        span=np.append(np.full(len(kernels), NONE), spans),
+        sequence=np.array([UNKNOWN if number is None else number for number in sequence], dtype=np.int64),
+    )
+
+
+def _message(events: Events, row: int) -> Message:
+    letters = re.sub(r"[^a-z]", "", (events.text(row, "Collective name") or events.of(row).name[:200]).lower())
+    name = next((name for name in _NAMES if name.replace("-", "") in letters), "other")
+    in_elements, dtype = _count(events, row, "In msg nelems", "In msg size"), events.text(row, "dtype")
+    inputs = Inputs.of(events.args(row))
+    if in_elements is None and any(inputs.dims) and inputs.types:
+        in_elements, dtype = math.prod(inputs.dims[0]), inputs.types[0]
+    size = element_bytes(dtype) or _INTEGER_BYTES.get(dtype.lower())
+
+    def in_bytes(elements: int | None) -> int | None:
+        return elements * size if size and elements is not None and elements < 2**53 else None
+
+    group = events.text(row, "Process Group Name")
+    return Message(
+        name=name,
+        in_bytes=in_bytes(in_elements),
+        out_bytes=in_bytes(_count(events, row, "Out msg nelems", "Out msg size")),
+        group=group if re.fullmatch(r"[0-9a-f]{1,64}", group) else None,  # a count or a hash, never free text
+        group_size=_count(events, row, "Group size"),
+        peer=_count(events, row, "Src Rank", "Dst Rank"),
+    )
+
+
+def _count(events: Events, row: int, *keys: str) -> int | None:
+    """From the first of these arguments that holds one."""
+    numbers = (events.number(row, key) for key in keys)
+    return next((int(number) for number in numbers if 0 <= number < 2**53), None)

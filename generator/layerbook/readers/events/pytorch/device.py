@@ -1,0 +1,62 @@
+"""The device's side of a PyTorch trace, and the runtime calls that tie it to the host."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from layerbook.model.arrays import NONE, Ints, places_among, through
+from layerbook.model.codes import Coded, numbered
+from layerbook.model.trace import RuntimeCalls, RuntimeRole, Work
+from layerbook.readers.events.core.filling import work_of
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.pytorch import vocabulary
+from layerbook.readers.events.pytorch.layers import Layers
+
+_OCCUPANCY = "est. achieved occupancy %"
+ARGUMENTS = ("device", _OCCUPANCY)
+
+
+def device_side(
+    events: Events, layers: Layers, work_rows: Ints, api_rows: Ints, launch: Ints
+) -> tuple[Work, RuntimeCalls]:
+    """`launch` holds each piece of work's place among `api_rows`."""
+    work = work_of(events, work_rows, events.where(vocabulary.is_copy)[work_rows])
+    stated_devices = events.each(work_rows, lambda row: events.text(row, "device"))
+    processes = events.coded(work_rows, lambda kind: kind.process).tolist()
+    work.device = numbered(stated or process for stated, process in zip(stated_devices, processes, strict=True))[1]
+    work.occupancy_pct = Coded.of(events.each(work_rows, lambda row: _occupancy(events, row)))
+
+    roles = _roles(events, api_rows, work, launch)
+    in_operator = layers.operators.around(events.tracks(api_rows), events.start[api_rows]) != NONE
+    kept = roles.where(lambda role: role != RuntimeRole.OTHER) | ~in_operator
+    rows = api_rows[kept]
+    runtime = RuntimeCalls(
+        name=events.coded(rows, lambda kind: kind.name),
+        role=roles.take(np.flatnonzero(kept)),
+        thread=events.tracks(rows),
+        start=events.start[rows],
+        end=events.end[rows],
+        call=layers.call_at(events, rows),
+    )
+    work.launch = through(places_among(kept), launch)
+    work.call = through(runtime.call, work.launch)
+    return work, runtime
+
+
+def _occupancy(events: Events, row: int) -> float | None:
+    value = events.number(row, _OCCUPANCY)
+    return value if 0 < value <= 100 else None  # Kineto writes 0 where it cannot work it out
+
+
+def _roles(events: Events, api_rows: Ints, work: Work, launch: Ints) -> Coded[RuntimeRole]:
+    """By each call's name, and by the work that it turns out to have queued."""
+    roles = list(RuntimeRole)
+    named = events.coded(api_rows, lambda kind: vocabulary.runtime_role(kind.name))
+    codes = named.numbers(roles.index).astype(np.int64)
+    launching = launch[launch != NONE]
+    codes[launching[codes[launching] == roles.index(RuntimeRole.OTHER)]] = roles.index(RuntimeRole.LAUNCH)
+    # A copy from or to pageable memory is not asynchronous, whatever its call is named.
+    pageable = launch[(launch != NONE) & work.is_copy & work.name.where(lambda name: "Pageable" in name)]
+    pageable = pageable[codes[pageable] == roles.index(RuntimeRole.LAUNCH)]
+    codes[pageable] = roles.index(RuntimeRole.BLOCKING_COPY)
+    return Coded(roles, codes)

@@ -1,0 +1,60 @@
+"""Which line of the user's code each thread was in. Of a frame's path, only the file's name is kept."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from layerbook.model.arrays import NONE, through
+from layerbook.model.codes import Coded
+from layerbook.model.trace import Frames, SourceLine
+from layerbook.readers.events.core.nesting import nest
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.pytorch import vocabulary
+
+_FRAME = re.compile(r"(?P<path>.*\.py)\((?P<line>\d{1,9})\): (?P<function>[\w<>.]{1,100})")
+# The profiler strips the folders of `sys.path`, so a path starts at its package unless that is installed elsewhere.
+_FRAMEWORK = re.compile(
+    r"(?:^|-packages/)(?:triton|numpy|functorch|sympy|typing_extensions)\b|(?:^|/)torch/"
+    r"|torchinductor_|torch_compile_cache|/lib/python[\d.]+/(?!site-packages|dist-packages)"
+)
+# The modules of the standard library that run between a model's own lines. Users' scripts may bear the others' names.
+_STANDARD = re.compile(
+    r"(?:_\w+|abc|asyncio|collections|concurrent|contextlib|copy|dataclasses|enum|functools|importlib|inspect|json|"
+    r"logging|multiprocessing|os|pickle|queue|re|runpy|selectors|socket|threading|traceback|typing|warnings|weakref)"
+    r"(?:\.py$|/)"
+)
+_SHORTEST_NS = 10_000  # briefer frames, the most by far, count for the frame that called them
+
+
+def frames_of(events: Events) -> Frames:
+    rows = events.spans(lambda kind: vocabulary.is_frame(kind) and source_line(kind.name))
+    tree = nest(events, rows[events.end[rows] - events.start[rows] >= _SHORTEST_NS])
+    if not len(tree):
+        return Frames()
+    # Cut each thread wherever a frame begins or ends, and ask who holds the first nanosecond after each cut.
+    thread, cut = np.append(tree.track, tree.track), np.append(tree.start, tree.end)
+    order = np.lexsort((cut, thread))
+    thread, cut = thread[order], cut[order]
+    sources = events.coded(tree.rows, lambda kind: source_line(kind.name))
+    source = through(sources.codes, tree.around(thread, cut + 1))
+    # A stretch lasts until the source changes. Each thread ends on a cut that nobody holds.
+    changes = np.flatnonzero(np.diff(source, prepend=NONE))
+    held = source[changes[:-1]] != NONE
+    first, following = changes[:-1][held], changes[1:][held]
+    lines = Coded([line for line in sources.values if line], source[first])
+    return Frames(lines, thread[first], cut[first], cut[following])
+
+
+@lru_cache(maxsize=16_384)
+def source_line(frame: str) -> SourceLine | None:
+    """From `pkg/train.py(88): log`. None for the framework's frames, and for those that name no file."""
+    found = _FRAME.fullmatch(frame[-1000:])
+    if not found:
+        return None
+    path = found["path"].replace("\\", "/")
+    if _FRAMEWORK.search(path) or _STANDARD.match(path):
+        return None
+    return SourceLine(path.rpartition("/")[2], int(found["line"]), found["function"])

@@ -1,0 +1,149 @@
+"""The PyTorch profiler's Chrome traces: Kineto of any age, on CPU, CUDA and ROCm, and the legacy array."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from layerbook.model.arrays import NONE, Ints
+from layerbook.model.facts import Facts, facts_from
+from layerbook.model.notes import Code, Note
+from layerbook.model.trace import SpanRole, Spans, Trace
+from layerbook.readers.events.core.filling import launches_of, marks_of, spans_of
+from layerbook.readers.events.core.nesting import nest, operator_table
+from layerbook.readers.events.core.table import Events, Kind
+from layerbook.readers.events.pytorch import collectives, counters, device, memory, vocabulary
+from layerbook.readers.events.pytorch.compiler import compilations_of
+from layerbook.readers.events.pytorch.frames import frames_of
+from layerbook.readers.events.pytorch.layers import Layers, find_layers
+from layerbook.readers.events.pytorch.scopes import Scopes
+
+ARGUMENTS = (
+    *("Input Dims", "Input dims", "Input type", "Concrete Inputs"),
+    *device.ARGUMENTS,
+    *memory.ARGUMENTS,
+    *counters.ARGUMENTS,
+    *collectives.ARGUMENTS,
+)
+
+
+def recognise(events: Events) -> bool:
+    return "schemaVersion" in events.outside or any(
+        kind.category in ("cpu_op", "Operator", "cuda_runtime") or kind.process == vocabulary.LEGACY_PROCESS
+        for kind in events.kinds
+    )
+
+
+def traces(events: Events) -> list[Trace]:
+    return [_trace(events)]
+
+
+def _trace(events: Events) -> Trace:
+    steps = events.spans(vocabulary.is_step)
+    marks = marks_of(events, steps, (name.removeprefix(vocabulary.STEP) for name in events.names(steps)))
+    scopes = Scopes(events, events.spans(vocabulary.is_annotation), events.spans(vocabulary.is_module), len(marks))
+    work_rows = events.spans(lambda kind: vocabulary.is_kernel(kind) or vocabulary.is_copy(kind))
+    api_rows = events.spans(vocabulary.is_api_call)
+    # `External id` names the operator in some versions and an unrelated one in others; the launch is always right.
+    launch = launches_of(events, work_rows, api_rows)
+    operators = nest(events, events.spans(vocabulary.is_operator))
+    layers = find_layers(events, operators, scopes, api_rows[launch[launch != NONE]])
+    work, runtime = device.device_side(events, layers, work_rows, api_rows, launch)
+    trace = Trace(
+        format="pytorch",
+        producer="PyTorch profiler",
+        calls=layers.calls,
+        operators=operator_table(operators, events.names(operators.rows)),
+        marks=marks,
+        work=work,
+        runtime=runtime,
+        spans=_spans(events, layers),
+        frames=frames_of(events),
+        compilations=compilations_of(events),
+        world_size=_of_the_job(events, "world_size"),
+        facts=_facts(events, work_rows),
+        origins={"flops": "estimated", "tensor_bytes": "estimated", "occupancy_pct": "estimated"},
+        notes=_notes(events),
+    )
+    trace.collectives = collectives.collectives_of(events, trace, work_rows)
+    memory.add_allocations(trace, events, layers)
+    counters.add_counted_flops(trace, events, layers)
+    return trace
+
+
+def _spans(events: Events, layers: Layers) -> Spans:
+    outermost_wrappers = layers.opened & (layers.operators.parent == NONE)
+    rows_by_role = {
+        SpanRole.LOADING: events.spans(vocabulary.is_loading),
+        SpanRole.COMPILING: events.spans(vocabulary.is_compiling),
+        SpanRole.COMMUNICATING: events.spans(vocabulary.is_host_collective),
+        SpanRole.DISPATCH: layers.operators.rows[outermost_wrappers],
+    }
+    return spans_of(events, rows_by_role)
+
+
+def _used_gpu(events: Events) -> bool:
+    return any(
+        vocabulary.is_launch(kind)
+        or vocabulary.is_kernel(kind)
+        or (vocabulary.is_operator(kind) and re.match("(aten::)?(cudnn|miopen)_(convolution|batch_norm)", kind.name))
+        for kind in events.kinds
+    )
+
+
+def _facts(events: Events, work_rows: Ints) -> Facts:
+    name = _gpu_name(events, work_rows) or "GPU" if _used_gpu(events) else "CPU"
+    return facts_from("recorded", framework="PyTorch", device=name, rank=_of_the_job(events, "rank"))
+
+
+def _of_the_job(events: Events, key: str) -> int | None:
+    """A process by itself is no job."""
+    job = events.top_level("distributedInfo")
+    number = job.get(key) if isinstance(job, dict) and job.get("world_size") != 1 else None
+    return number if type(number) is int and 0 <= number < 1e9 else None
+
+
+def _gpu_name(events: Events, work_rows: Ints) -> str | None:
+    listed = events.top_level("deviceProperties")
+    devices = [device for device in listed if isinstance(device, dict)] if isinstance(listed, list) else []
+    names = {str(device.get("id")): str(device.get("name") or "") for device in devices}
+    used = Counter(events.text(row, "device") for row in work_rows[:1000].tolist()).most_common(1)
+    if used and used[0][0] in names:
+        return names[used[0][0]]
+    return next(iter(names.values())) if len(set(names.values())) == 1 else None
+
+
+def _notes(events: Events) -> list[Note]:
+    def has(test: Callable[[Kind], bool]) -> bool:
+        return any(map(test, events.kinds))
+
+    has_shapes = any(b'"Input ' in detail and re.search(rb"\[\s*\d", detail) for detail in events.details)
+    notes = []
+    if not has_shapes:
+        text = "It has no shapes, so FLOPs and bytes are unknown. Record with record_shapes=True."
+        notes.append(Note(Code.NO_SHAPES, text))
+    elif has(lambda kind: kind.name == "aten::convolution") and not any(b"Concrete" in one for one in events.details):
+        text = "This version of PyTorch records no strides, so the FLOPs of convolutions are unknown."
+        notes.append(Note(Code.NO_STRIDES, text))
+    if not has(vocabulary.is_module):
+        notes.append(Note(Code.NO_MODULES, "It names no modules. Record with with_stack=True."))
+    if not has(vocabulary.is_step):
+        text = "It marks no steps, so first-call set-up may be in it. Record with a schedule."
+        notes.append(Note(Code.NO_STEPS, text))
+    if has(lambda kind: "GraphLaunch" in kind.name):
+        text = "A replayed graph has kernels but no operators. Record without graphs to see its layers."
+        notes.append(Note(Code.GRAPH_REPLAY, text))
+    if _used_gpu(events) and not has(vocabulary.is_kernel):
+        text = (
+            "The model ran on a GPU, but no kernels were recorded: GPU time is unknown, and these times are the host's."
+        )
+        notes.append(Note(Code.NO_KERNELS, f"{text} Record with ProfilerActivity.CUDA, and check that CUPTI loads."))
+    if has_shapes and not has(lambda kind: kind.category == "cuda_profiler_range"):
+        notes.append(
+            Note(
+                Code.FLOPS_COVERAGE,
+                "FLOPs cover convolutions, matrix products and attention; other layers' are unknown.",
+            )
+        )
+    return notes

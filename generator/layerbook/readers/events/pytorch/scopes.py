@@ -1,0 +1,71 @@
+"""The annotations and modules that something ran in."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from layerbook.model.arrays import Ints
+from layerbook.readers.events.core.nesting import Forest, nest
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.pytorch import vocabulary
+
+Path = tuple[str, ...]  # the outermost first
+
+_DEEPEST = 30
+
+
+class _Entered(NamedTuple):
+    start: int
+    name: str
+
+
+class Scopes:
+    """Python frames can cross the bounds of annotations, so the two nest apart and are then merged by their starts."""
+
+    def __init__(self, events: Events, annotations: Ints, modules: Ints, step_count: int) -> None:
+        self._annotations, self._modules = nest(events, annotations), nest(events, modules)
+        self._annotation_chains = _chains(events, self._annotations, step_count)
+        self._module_chains = _chains(events, self._modules, step_count)
+
+    def around(self, thread: Ints, start: Ints, end: Ints) -> list[Path]:
+        annotations = self._annotations.around(thread, start, end).tolist()
+        modules = self._modules.around(thread, start, end).tolist()
+        innermost = list(zip(annotations, modules, strict=True))
+        paths = {pair: self._merged(*pair) for pair in set(innermost)}
+        return [paths[pair] for pair in innermost]
+
+    def _merged(self, annotation: int, module: int) -> Path:
+        entered = self._annotation_chains[annotation] + self._module_chains[module]
+        return tuple(scope.name for scope in sorted(entered, key=lambda scope: scope.start))
+
+
+def phase_of(path: Path, *, backward: bool) -> str:
+    if any(part.startswith("Optimizer.") for part in path):
+        return "optimiser"
+    return "backward" if backward else "forward"
+
+
+def _chains(events: Events, tree: Forest, step_count: int) -> list[tuple[_Entered, ...]]:
+    """Each span with its ancestors. There is one more entry, an empty one, which NONE leads to."""
+    names = _stable_names(events.names(tree.rows), step_count)
+    chains: list[tuple[_Entered, ...]] = [()] * (len(tree) + 1)
+    for place, (parent, start) in enumerate(zip(tree.parent.tolist(), tree.start.tolist(), strict=True)):
+        chains[place] = (*chains[parent][:_DEEPEST], _Entered(start, names[place]))
+    return chains
+
+
+def _stable_names(names: list[str], step_count: int) -> list[str]:
+    """Without what changes from step to step, or from one compilation to the next."""
+    counts = Counter(names)
+
+    def stable(name: str) -> str:
+        if name.startswith(vocabulary.MODULE):
+            return name.removeprefix(vocabulary.MODULE)
+        # A number that occurs only once, as in `iteration 7`, would keep the steps from lining up.
+        name = re.sub(r"\d+", "N", name) if counts[name] == 1 and step_count > 1 else name
+        return re.sub(r"(?<=CompiledFxGraph) \w+", "", name).strip("# ").replace("/", ".") or "(unnamed)"
+
+    stable_names = {name: stable(name) for name in counts}
+    return [stable_names[name] for name in names]

@@ -1,0 +1,56 @@
+"""Any table of layers, as a profiler, a script or a spreadsheet saved it."""
+
+from __future__ import annotations
+
+import re
+
+from layerbook.model.errors import NotATraceError, TraceError
+from layerbook.model.layers import make_layers
+from layerbook.model.run import Run
+from layerbook.readers.source import Source
+from layerbook.readers.table import quirks
+from layerbook.readers.table.cells import read_columns
+from layerbook.readers.table.headers import HINT, is_header, is_near_header, read_header
+from layerbook.readers.table.records import grid_from_json
+from layerbook.readers.table.rows import sort_rows
+from layerbook.readers.text.grid import Grid, find_grid
+from layerbook.readers.text.jsontext import looks_like_json, parse_json
+
+
+def recognise(source: Source) -> bool:
+    """The last reader to be asked takes all text, and says so where it finds no table."""
+    return True
+
+
+def read(source: Source) -> Run:
+    return read_grid(find_table(source))
+
+
+def read_grid(grid: Grid) -> Run:
+    header = read_header(grid.header, grid.header_line)
+    quirks.restore_dropped_cells(header, grid.rows)
+    body = sort_rows(header, grid)
+    table = read_columns(header, body, grid.delimiter)
+    return Run(
+        format="table",
+        producer="Table of layers",
+        basis="capture" if header.covers_capture else "step",
+        columns=make_layers(quirks.drop_unrecorded(table.columns), table.own_keys),
+        stated_total_us=table.stated_total_us,
+        notes=[*header.notes, *body.notes, *table.notes],
+    )
+
+
+def find_table(source: Source) -> Grid:
+    if looks_like_json(source.text.head):
+        grid = grid_from_json(parse_json(source.text.whole))
+    else:
+        grid = find_grid(source.text.lines, HINT, is_header) or find_grid(source.text.lines[:50], HINT, is_near_header)
+    # A copied report page lists every column in one header, then those that it shows in a second.
+    while grid and grid.rows and is_header(grid.rows[0].cells):
+        grid = Grid(grid.rows[0].cells, grid.rows[1:], grid.delimiter, grid.rows[0].line)
+    if grid:
+        return grid
+    if re.search(r"\.(csv|tsv)(\.gz)?$", source.name.lower()) and re.search(r"(?i)conv|relu", source.text.head[:500]):
+        raise TraceError("it has no header row that names a layer and a duration, such as `name,duration (us)`")
+    raise NotATraceError("it is in no known profiler format, and holds no table with a name and a duration column")

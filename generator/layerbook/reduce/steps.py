@@ -1,0 +1,60 @@
+"""Finds the steps of a trace, and the step that each call belongs to."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from layerbook.model.arrays import NONE, Ints
+from layerbook.model.stepping import MarkOrigin, Stepping, run_side_by_side, step_windows
+from layerbook.model.trace import Mark, Trace
+from layerbook.reduce.repeats import split_evenly
+
+
+def find_steps(trace: Trace, declared_count: int | None) -> Stepping:
+    marks, origin = _marks(trace, declared_count)
+    call_step = _step_of_calls(trace, marks)
+    if (call_step == NONE).all():
+        marks, origin = [Mark("capture", int(trace.calls.start.min()), int(trace.calls.end.max()))], "capture"
+        call_step = np.zeros(len(trace.calls), np.int64)
+    work, backlog = trace.work, trace.backlog
+    begin, finish = step_windows(
+        mark_start=np.array([mark.start for mark in marks]),
+        mark_end=np.array([mark.end for mark in marks]),
+        work_step=call_step[work.call],
+        work_end=work.end,
+        backlog_end=int(work.end[backlog].max()) if backlog.any() else None,
+        concurrent=run_side_by_side(marks),
+    )
+    return Stepping(marks, origin, call_step, begin, finish)
+
+
+def _marks(trace: Trace, declared_count: int | None) -> tuple[list[Mark], MarkOrigin]:
+    if trace.marks:
+        return sorted(trace.marks, key=lambda mark: mark.start), "recorded"
+    if declared_count:
+        return split_evenly(trace.calls, declared_count), "declared"
+    return [], "capture"
+
+
+def _step_of_calls(trace: Trace, marks: list[Mark]) -> Ints:
+    """A call belongs to the step in which it was issued, on whichever thread, and work to the call that launched it."""
+    calls = trace.calls
+    call_step = np.full(len(calls), NONE)
+    if not marks:
+        return call_step
+    start, end = np.array([mark.start for mark in marks]), np.array([mark.end for mark in marks])
+
+    def assign(steps: Ints, chosen_calls: Ints) -> None:
+        issued = calls.issued[chosen_calls]
+        latest = np.searchsorted(start[steps], issued, "right") - 1
+        inside = (latest >= 0) & (issued <= end[steps[latest]])
+        call_step[chosen_calls[inside]] = steps[latest[inside]]
+
+    if run_side_by_side(marks):  # then only its own thread tells whose a call is
+        threads = np.array([mark.thread for mark in marks])
+        for thread in np.unique(threads):
+            assign(np.flatnonzero(threads == thread), np.flatnonzero(calls.thread == thread))
+    else:
+        assign(np.arange(len(marks)), np.arange(len(calls)))
+    call_step[trace.work.call[trace.backlog]] = NONE
+    return call_step

@@ -1,0 +1,45 @@
+"""The page of one model: its runs side by side, by batch size, by variant and over time."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from layerbook.analysis.series import LEVEL, histories, sweeps
+from layerbook.analysis.summary import Summary
+from layerbook.model.facts import is_named_device
+from layerbook.report import addresses
+from layerbook.report.changes import Change
+from layerbook.report.model_page.by_batch import add_sweeps
+from layerbook.report.model_page.by_variant import add_variants
+from layerbook.report.model_page.labels import series_labels
+from layerbook.report.model_page.over_time import add_history
+from layerbook.report.render import Files, render_page
+from layerbook.report.runs_table import mix_chart, runs_table
+from layerbook.report.widgets import Widgets
+
+
+def model_page(model: str, runs: list[Summary], changes: list[Change], overrides: Path | None) -> Files:
+    folder, widgets = addresses.model_folder(model), Widgets()
+    widgets.tables["runs"] = runs_table({model: runs}, folder, with_models=False)
+    widgets.charts["mix"] = mix_chart()
+    found = sweeps(runs)
+    if found:
+        add_sweeps(found, folder, widgets)
+    add_variants(runs, [change for change in changes if change.pair.against == "baseline"], folder, widgets)
+    steps = {change.pair.new.path: change for change in changes if change.pair.against == "previous"}
+    series = histories(runs)
+    labels = series_labels([history[0] for history in series], [history[0].configuration for history in series])
+    for number, history in enumerate(series, 1):
+        add_history(f"history-{number}", history, steps, folder, widgets)
+    return render_page(
+        "model.md.j2",
+        folder,
+        widgets,
+        overrides,
+        model=model,
+        run_count=len(runs),
+        incomplete=sum(run.incomplete for run in runs),
+        level_pct=100 * LEVEL,
+        unnamed_device=any(not is_named_device(sweep.best.fact("device")) for sweep in found),
+        histories=[(label, all(run.fact("date") for run in one)) for label, one in zip(labels, series, strict=True)],
+    )

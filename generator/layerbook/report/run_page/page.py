@@ -1,0 +1,74 @@
+"""The page of one run. Each module here adds the tables and charts of one section, where the run has its data."""
+
+from __future__ import annotations
+
+from itertools import chain
+from pathlib import Path
+
+from layerbook.analysis.findings import find
+from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.summary import title_of
+from layerbook.model.columns import COLUMNS
+from layerbook.model.notes import DISTORTING
+from layerbook.report import addresses
+from layerbook.report.figures import fact_figures, headline_figures
+from layerbook.report.render import Files, render_page
+from layerbook.report.run_page import gpu, kernels, layers, memory, modules, roofline, steps, time
+from layerbook.report.run_page.findings import shown_findings
+from layerbook.report.widgets import Widgets
+
+# What a reader may look for in the layer table, and the columns that would hold it.
+_EXPECTED = {
+    "type": ("type",),
+    "shapes": ("shape", "input_shape", "output_shape"),
+    "GPU time": ("gpu_us",),
+    "FLOPs": ("flops",),
+    "DRAM traffic": ("dram_bytes",),
+    "occupancy": ("occupancy_pct",),
+    "memory": ("allocated_bytes", "peak_bytes", "in_use_bytes", "output_bytes"),
+}
+
+
+def run_widgets(evidence: Evidence) -> Widgets:
+    widgets = Widgets()
+    for section in (layers, time, steps, gpu, kernels, memory):
+        section.add(evidence.run, evidence.totals, widgets)
+    modules.add(evidence, widgets)
+    roofline.add(evidence, widgets)
+    return widgets
+
+
+def run_page(evidence: Evidence, overrides: Path | None) -> Files:
+    run, totals, widgets = evidence.run, evidence.totals, run_widgets(evidence)
+    folder = addresses.run_folder(run.path)
+    has_baseline = run.fact("baseline") not in (None, run.path)
+    findings = shown_findings(run, find(evidence), widgets)
+    model = str(run.fact("model"))
+    return render_page(
+        "run.md.j2",
+        folder,
+        widgets,
+        overrides,
+        run=run,
+        totals=totals,
+        model=model,
+        model_link=addresses.link(folder, addresses.model_folder(model)),
+        baseline_link=has_baseline and addresses.link(folder, addresses.change_folder(run.path, "baseline")),
+        picker_link=addresses.picker_link(folder, run.path),
+        title=title_of(run.facts),
+        facts=fact_figures(run),
+        figures=headline_figures(run, totals),
+        findings=findings,
+        distorted=bool(run.noted(DISTORTING)),
+        anchors=dict.fromkeys(
+            widgets.fragments + [link[1:] for one in chain(*findings.values()) for _, link in one.links]
+        ),
+        roofline_remarks=roofline.remarks(evidence) if "roofline" in widgets.charts else [],
+        gpu_figures=gpu.figures(run, totals),
+        notes={
+            kind: [note.text for note in run.notes if note.kind == kind] for kind in ("warning", "reading", "limit")
+        },
+        columns_left_out=max(0, len(run.columns) - layers.MOST_COLUMNS),
+        missing=[what for what, keys in _EXPECTED.items() if not any(map(run.has, keys))],
+        origins={COLUMNS[key].label: origin for key, origin in run.origins.items() if run.has(key)},
+    )
