@@ -1,5 +1,6 @@
 """Small builders that many tests share."""
 
+import json
 import socket
 import time
 from contextlib import suppress
@@ -95,3 +96,13 @@ def comes_to(address, wanted):
                 return True
         time.sleep(0.1)
     return False
+
+
+def shown(file, *options):
+    result = cli("show", file, "--json", *options)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def codes(run):
+    return [note.code.public_name for note in run.notes]

@@ -28,7 +28,7 @@ MXNET = [process(0, "cpu/0")] + [
 SAMPLES = {
     path.name: unpacked(path)
     for path in (*DATA.iterdir(), GOOGLENET)
-    if path.stat().st_size < 40_000 and path.suffix != ".md"
+    if path.is_file() and path.stat().st_size < 40_000 and path.suffix != ".md"
 }
 SAMPLES |= {
     name: text.encode()

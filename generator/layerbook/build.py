@@ -66,7 +66,7 @@ def size_cautions(size_bytes: int) -> list[str]:
 class _RunReport(msgspec.Struct):
     files: Files
     summary: Summary
-    searchable: Searchable
+    searchable: list[Searchable]
     part_count: int
 
 

@@ -193,3 +193,18 @@ def test_gpu_figures_are_shares_of_the_recorded_step():
     run = make_run(filler(10, 10), facts={"latency_us": 600}, **stepped(gpu_busy_us=100, gpu_idle_us=900))
     remarks = [figure.remark for figure in gpu.figures(run, totals_of(run))]
     assert remarks == ["10% of the recorded step", "90% of the recorded step"]
+
+
+@pytest.mark.parametrize("framework", ["mxnet", "Apache MXNet 1.5", "TensorFlow"])
+def test_the_spelling_of_a_framework_changes_no_finding(load, framework):
+    assert found(load(DENSENET.read_bytes(), meta=f"framework: {framework}")) == sample(DENSENET)
+
+
+def test_the_spelling_of_a_precision_changes_no_finding():
+    def slow(precision):
+        columns = "name type duration_us flops tensor_bytes precision"
+        return make_run(
+            [("mm", "MatMul", 1000, 1e9, 1e3, "fp16")], columns, {"device": "Tesla T4", "precision": precision}
+        )
+
+    assert found(slow("Float16"))["below-roof"] == found(slow("fp16"))["below-roof"]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from helpers import make_run
 from layerbook.analysis.breakdown import by_family, by_type, layers_making
-from layerbook.analysis.totals import inputs_per_s, totals_of
+from layerbook.analysis.totals import totals_of
 
 
 def test_ratios_combine_by_their_sums_and_occupancy_by_time():
@@ -24,7 +24,7 @@ def test_throughput_uses_the_step_time_where_it_is_known():
     rows = [("a", "Conv", 1000)]
     plain, timed = make_run(rows, facts={"batch_size": 4}), make_run(rows, facts={"batch_size": 4, "latency_us": 2000})
     capture = make_run(rows, facts={"batch_size": 4}, basis="capture")
-    assert [inputs_per_s(run, totals_of(run)) for run in (plain, timed, capture)] == [4000, 2000, None]
+    assert [totals_of(run).inputs_per_s for run in (plain, timed, capture)] == [4000, 2000, None]
 
 
 def test_concentration():

@@ -9,13 +9,23 @@ def test_show_json_has_the_public_keys(tmp_path):
     assert (shown["schema"], shown["format"], shown["basis"]) == (1, "table", "step")
     assert shown["facts"]["model"] == {"value": "net", "source": "inferred"}
     assert shown["facts"]["device"] == {"value": None, "source": None}
-    assert shown["totals"] == {"duration_us": 400} | dict.fromkeys(
-        ["step_us", "gpu_us", "flops", "dram_read_bytes", "dram_write_bytes", "dram_bytes", "intensity"]
+    assert shown["totals"] == {"duration_us": 400, "layers_us": 400} | dict.fromkeys(
+        [
+            "step_us",
+            "mean_step_us",
+            "inputs_per_s",
+            "gpu_us",
+            "flops",
+            "dram_read_bytes",
+            "dram_write_bytes",
+            "dram_bytes",
+            "intensity",
+        ]
     ) | dict.fromkeys(["gflops_per_s", "occupancy_pct", "peak_memory_bytes"])
     assert shown["capture"] == dict.fromkeys(["steps", "operator_us", "kernel_us", "kernel_launches"])
     first = {"index": 0, "name": "conv1", "type": "Conv", "family": "convolution", "duration_us": 300, "flops": None}
     assert shown["layers"][0] == first
-    assert shown["operators"] == shown["kernels"] == []
+    assert shown["operators"] == shown["kernels"] == shown["steps"] == shown["kinds"] == []
 
 
 def test_show_prints_the_headline_plainly():

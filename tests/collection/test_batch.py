@@ -137,3 +137,27 @@ for _ in in_parallel(time.sleep, [0, 300], [10**7] * 2):
     environment = os.environ | {"LAYERBOOK_JOBS": "2"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=120)
     assert done.returncode == -signal.SIGKILL
+
+
+def test_renaming_a_folder_changes_the_batch_size_that_it_gives(tmp_path):
+    table = "layer_index,layer_name,layer_type,layer_duration (us)\n0,conv,Conv2D,5\n"
+    write(tmp_path, {"8/layer_info.csv": table, ".meta.yml": "model: net"})
+    for batch in ("8", "16"):
+        folder = next(tmp_path.glob("[0-9]*")).rename(tmp_path / batch)
+        (page,) = (
+            content
+            for name, content in build_site(folder).files.items()
+            if name.startswith("runs/") and name.endswith(".md")
+        )
+        assert f"Batch size </dt><dd>{batch} " in page.decode()
+
+
+def test_a_sibling_that_arrives_later_leaves_no_duplicate(tmp_path):
+    trace = (DATA / "jax_cpu.trace.json.gz").read_bytes()
+    assert list(build_site(write(tmp_path, {"perfetto_trace.json.gz": trace})).entries) == ["perfetto_trace.json.gz"]
+    assert list(build_site(write(tmp_path, {"host.trace.json.gz": trace})).entries) == ["host.trace.json.gz"]
+
+
+def test_a_binary_report_is_no_problem_once_its_export_is_there(tmp_path):
+    assert len(build_site(write(tmp_path, {"net.nsys-rep": b"\0\1"})).problems) == 1
+    assert build_site(write(tmp_path, {"net_kernels.csv": TABLE})).problems == []

@@ -1,11 +1,14 @@
+import gzip
 import json
 
 import pytest
+from hypothesis import given
 
 import layerbook
-from helpers import DATA, INCEPTION, TABLE, cli, write
+from helpers import DATA, INCEPTION, TABLE, cli, codes, shown, write
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.report.run_page import run_page
+from programs import PROGRAMS, trace_of
 from tracing import kineto, launch, op, span, step
 
 STORED = DATA / "version_1.layerbook.json"
@@ -16,7 +19,9 @@ GPU_STEPS = [
 
 
 @pytest.mark.parametrize(
-    "trace", [INCEPTION, *(path for path in sorted(DATA.iterdir()) if path.suffix != ".md")], ids=lambda path: path.name
+    "trace",
+    [INCEPTION, *(path for path in sorted(DATA.iterdir()) if path.is_file() and path.suffix != ".md")],
+    ids=lambda path: path.name,
 )
 def test_an_export_reads_back_to_the_same_report(trace, tmp_path):
     out = tmp_path / "meaningless.gz"
@@ -28,6 +33,64 @@ def test_an_export_reads_back_to_the_same_report(trace, tmp_path):
     assert {key: rows.tolist() for key, rows in exported.samples.items()} == {
         key: rows.tolist() for key, rows in original.samples.items()
     }
+
+
+@given(PROGRAMS)
+def test_any_trace_and_its_export_give_the_same_report(tmp_path_factory, program):
+    folder = write(tmp_path_factory.mktemp("export"), {"net.json": trace_of(program)})
+    assert cli("export", folder / "net.json", "-o", folder / "out/net.json").exit_code == 0
+    original, exported = layerbook.load(folder / "net.json"), layerbook.load(folder / "out/net.json")
+    assert shown(folder / "out/net.json") == shown(folder / "net.json")
+    assert run_page(Evidence(exported), None) == run_page(Evidence(original), None)
+    assert "/home/ada" not in (folder / "out/net.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["resnet50_b1.pt.trace.json.gz", "minilm_b1_unoptimized.json.gz"])
+def test_an_export_takes_at_most_a_quarter_of_its_packed_trace(name, tmp_path):
+    assert len(gzip.decompress((DATA / name).read_bytes())) > 1e6
+    cli("export", DATA / name, "-o", tmp_path / "out.json.gz")
+    assert (tmp_path / "out.json.gz").stat().st_size <= (DATA / name).stat().st_size / 4
+
+
+def test_steps_can_be_declared_before_or_after_the_export(tmp_path):
+    write(tmp_path, {"a.json": kineto(*GPU_STEPS), "a.json.meta.yml": "warmup_steps: 1"})
+    cli("export", tmp_path / "a.json", "-o", tmp_path / "b.json")
+    assert layerbook.load(tmp_path / "b.json").values("duration_us") == [21.5]
+    assert layerbook.load(write(tmp_path, {"b.json.meta.yml": "warmup_steps: 2"}) / "b.json").values("duration_us") == [
+        22
+    ]
+
+
+@pytest.mark.parametrize("export", sorted((DATA / "format_1").glob("*.layerbook.json.gz")), ids=lambda path: path.name)
+def test_format_1_opens_whole(export, tmp_path):
+    """Beside each export lies what the release that wrote it printed for it."""
+    then = json.loads(gzip.decompress(export.with_name(export.name.replace("layerbook", "shown")).read_bytes()))
+    cli("export", export, "-o", tmp_path / "again.json")
+    for now in (shown(export), shown(tmp_path / "again.json")):
+        for key in ("format", "basis", "facts", "capture", "origins", "operators", "kernels"):
+            assert now[key] == then[key]
+        for key in ("layers", "notes"):
+            assert [{name: row[name] for name in old} for row, old in zip(now[key], then[key], strict=False)] == then[
+                key
+            ]
+        kept = {key: value for key, value in then["totals"].items() if key != "gflops_per_s"}  # that one is over means
+        assert {key: now["totals"][key] for key in kept} == pytest.approx(kept)
+    run = layerbook.load(export)
+    page = b"".join(run_page(Evidence(run), None).values())
+    assert ("old-export" in codes(run)) == (b"Export the trace again to get" in page) == ("trace" in export.name)
+
+
+@pytest.mark.parametrize("path", ["calls.times.count", "work.launch", "calls.label.values", "marks", "work.times.gap"])
+def test_a_damaged_trace_is_refused(path, tmp_path, load):
+    cli("export", write(tmp_path, {"a.json": kineto(*GPU_STEPS)}) / "a.json", "-o", tmp_path / "b.json")
+    document = json.loads((tmp_path / "b.json").read_text())
+    *parents, key = path.split(".")
+    holder = document["traces"][0]
+    for parent in parents:
+        holder = holder[parent]
+    holder[key] = {"count": 7, "values": [], "marks": [["1", 9, 3, 0]]}.get(key, "AAAB/w==")
+    with pytest.raises(layerbook.TraceError, match="the export is damaged"):
+        load(json.dumps(document))
 
 
 def test_an_export_holds_no_private_facts(tmp_path):

@@ -74,4 +74,6 @@ def _used_tf32(run: Run, device: Device) -> bool:
 
 def plottable(run: Run) -> Mask:
     """The layers that have a place on logarithmic axes."""
-    return (run.numbers("intensity") > 0) & (run.numbers("gflops_per_s") > 0)
+    on_cpu = run.numbers("gpu_us") == 0  # of a GPU run, whose roof is not theirs
+    placed: Mask = (run.numbers("intensity") > 0) & (run.numbers("gflops_per_s") > 0) & ~on_cpu
+    return placed

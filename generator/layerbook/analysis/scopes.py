@@ -24,8 +24,10 @@ class Node:
     position: int = 0  # of its slowest layer
     children: dict[str, Node] = field(default_factory=dict)
     family_us: dict[str, float] = field(default_factory=dict)
+    backward_us: float = 0.0
 
-    def add(self, position: int, time: float, family: str, durations: list[float]) -> None:
+    def add(self, position: int, time: float, family: str, durations: list[float], *, backward: bool) -> None:
+        self.backward_us += time if backward else 0
         self.duration_us += time
         self.count += 1
         self.family_us[family] = self.family_us.get(family, 0) + time
@@ -53,15 +55,15 @@ def module_tree(run: Run) -> Node | None:
     """None where the names have no structure worth a tree."""
     paths, separator = scope_paths(run)
     root, durations = Node("all"), times(run).tolist()
-    for position, (path, time, family) in enumerate(zip(paths, durations, run.values("family"), strict=True)):
+    layers = zip(paths, durations, run.values("family"), run.values("phase"), strict=True)
+    for position, (path, time, family, phase) in enumerate(layers):
         node = root
-        node.add(position, time, family, durations)
+        node.add(position, time, family, durations, backward=phase == "backward")
         for label in path:
-            if child := node.children.get(label):
-                child.add(position, time, family, durations)
-            else:
-                child = node.children[label] = Node(label, time, 1, position, {}, {family: time})
-            node = child
+            if label not in node.children:
+                node.children[label] = Node(label, position=position)
+            node = node.children[label]
+            node.add(position, time, family, durations, backward=phase == "backward")
     _join_chains(root, separator)
     root.label = root.label.removeprefix(f"all{separator}")
     return root if any(child.children for child in root.children.values()) else None

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from statistics import median
+from statistics import fmean
 
 from layerbook.model.run import Run
 from layerbook.model.units import human
 
 
-def step_median(run: Run, key: str) -> float | None:
-    """The median over the steady steps of one of `Step`'s times. Remainders are worked out per step, first."""
+def step_mean(run: Run, key: str) -> float | None:
+    """The mean over all steady steps of one of `Step`'s times. Unlike medians, these add up to the mean step."""
     values = [value for step in run.steady_steps if (value := getattr(step, key)) is not None]
-    return float(median(values)) if values else None
+    return fmean(values) if values else None
 
 
 def step_share(run: Run, time_us: float) -> float:
     """A part of the recorded step is a share of that step, whatever latency is declared."""
-    return time_us / run.step_us if run.step_us else 0.0
+    whole_us = step_mean(run, "step_us")
+    return time_us / whole_us if whole_us else 0.0
 
 
 def of_the_step(run: Run) -> str:

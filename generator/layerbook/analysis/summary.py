@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from layerbook.analysis.breakdown import by_family
 from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof
-from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, inputs_per_s
+from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage
 from layerbook.model.configuration import Configuration, differences, joined
 from layerbook.model.facts import Facts, Value
 from layerbook.model.families import HEAVY
@@ -63,20 +63,22 @@ class Summary(Struct):
 def summarise(evidence: Evidence) -> Summary:
     run, totals, families = evidence.run, evidence.totals, by_family(evidence.run)
     family_us = zip(families.labels, families.combined("duration_us").tolist(), strict=True)
+    if run.other_kinds and "latency_us" not in run.facts:  # no one kind's step stands for the run
+        totals = structs.replace(totals, step_us=totals.mean_step_us)
     return Summary(
         path=run.path,
         basis=run.basis,
         rows=run.rows,
         facts=run.facts,
         totals=totals,
-        inputs_per_s=inputs_per_s(run, totals),
+        inputs_per_s=totals.inputs_per_s,
         layer_count=run.size,
         family_us={family: time for family, time in family_us if time > 0},
         warnings=run.noted(PROBLEMS),
         roof=evidence.roof if isinstance(evidence.roof, Roof) else None,
         suspect_dram=bool(undercounted_layers(evidence)),
         on_roofline=bool(totals.intensity and totals.gflops_per_s and flops_coverage(run) >= ENOUGH_COVERAGE),
-        training="backward" in run.values("phase"),
+        training=any("backward" in kind.values("phase") for kind in (run, *run.other_kinds)),
         heavy_count=len(
             {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in HEAVY}
         ),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
+from layerbook.analysis.steps import step_mean
 from layerbook.model.arrays import Floats, Ints
 from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
@@ -17,10 +18,13 @@ ENOUGH_COVERAGE = 0.5  # for a rate to stand for the whole run
 
 
 class Totals(Struct):
-    """On the run's basis."""
+    """On the run's basis, and for its kind of step unless said otherwise."""
 
-    duration_us: float
-    step_us: float | None
+    duration_us: float  # the sum of that column, for programs that read it; with several steps it adds up medians
+    layers_us: float  # the sum of layers in a mean step: the whole that shares are of
+    step_us: float | None  # the median, or the declared latency
+    mean_step_us: float | None  # of the recorded steady steps of every kind
+    inputs_per_s: float | None
     gpu_us: float | None
     flops: float | None
     dram_read_bytes: float | None
@@ -33,8 +37,8 @@ class Totals(Struct):
 
     @property
     def time_us(self) -> float:
-        """What latency, throughput and possible gains are worked out from."""
-        return self.step_us or self.duration_us
+        """The one figure by which runs are listed and ranked."""
+        return self.step_us or self.layers_us
 
 
 @dataclass
@@ -66,8 +70,12 @@ def group_by(run: Run, labels: list[str]) -> Groups:
 
 def times(run: Run) -> Floats:
     """Layer times for adding and ranking, where an unknown time counts for nothing."""
-    values = run.numbers("duration_us")
-    return np.where(np.isnan(values), 0.0, values)
+    return np.nan_to_num(run.numbers(run.time_key))
+
+
+def typical_times(run: Run) -> Floats:
+    """The same for holding one layer against another, where a disturbed step should not count."""
+    return np.nan_to_num(run.numbers("duration_us"))
 
 
 def shares_pct(values: Floats, whole: float) -> Floats:
@@ -76,7 +84,7 @@ def shares_pct(values: Floats, whole: float) -> Floats:
 
 def combine(run: Run, key: str, codes: Ints, size: int) -> Floats:
     """One value per group; NaN where no layer of the group has one."""
-    values, rule = run.numbers(key), COLUMNS[key].combine
+    values, rule = run.numbers(run.time_key if key == "duration_us" else key), COLUMNS[key].combine
     result = np.full(size, np.nan)
     if rule == "maximum":
         np.fmax.at(result, codes, values)
@@ -91,7 +99,8 @@ def combine(run: Run, key: str, codes: Ints, size: int) -> Floats:
         else:
             below = run.numbers(below_key)
             above = values * below
-        known = ~np.isnan(above + below)
+        # Work with no time to divide by, as that of a CPU layer in a GPU run, must not count against others' time.
+        known = ~np.isnan(above) & (below > 0)
         result = divide(np.bincount(codes[known], above[known], size), np.bincount(codes[known], below[known], size))
     return result
 
@@ -105,9 +114,16 @@ def total(run: Run, key: str) -> float | None:
 
 def totals_of(run: Run) -> Totals:
     declared = run.fact("latency_us") if run.basis == "step" else None
+    layers_us, mean_step_us = total(run, "duration_us") or 0.0, step_mean(run, "step_us")
+    # Throughput comes from the mean step, so that stalls count.
+    pace_us = float(declared or mean_step_us or run.step_us or layers_us)
+    batch = run.fact("batch_size") if run.basis == "step" else None
     return Totals(
-        duration_us=total(run, "duration_us") or 0.0,
+        duration_us=float(typical_times(run).sum()) if run.has("mean_us") else layers_us,
+        layers_us=layers_us,
         step_us=float(declared) if declared else run.step_us,
+        mean_step_us=mean_step_us,
+        inputs_per_s=float(batch) * 1e6 / pace_us if batch and pace_us else None,
         gpu_us=total(run, "gpu_us"),
         flops=total(run, "flops"),
         dram_read_bytes=total(run, "dram_read_bytes"),
@@ -126,6 +142,7 @@ def flops_coverage(run: Run) -> float:
     return float(durations[~np.isnan(run.numbers("flops"))].sum() / (durations.sum() or 1))
 
 
-def inputs_per_s(run: Run, totals: Totals) -> float | None:
-    batch = run.fact("batch_size")
-    return float(batch) * 1e6 / totals.time_us if batch and totals.time_us and run.basis == "step" else None
+def is_all_on_gpu(run: Run) -> bool:
+    """Whether every layer's time is its GPU time. Exports of format 1 hold that as a median."""
+    gpu_us = np.nan_to_num(run.numbers("gpu_us"))
+    return run.has("gpu_us") and any(np.array_equal(gpu_us, each) for each in (times(run), typical_times(run)))

@@ -50,13 +50,16 @@ def main() -> None:
 
 @main.command()
 @click.argument("file", type=_PATH)
+@click.option(
+    "--kind", metavar="KIND", help="The kind of step whose layers to show. By default, the one with most time."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print every layer and figure as one JSON object.")
-def show(file: Path, as_json: bool) -> None:
+def show(file: Path, kind: str | None, as_json: bool) -> None:
     """Show one run in the terminal."""
     from layerbook.cli import output
     from layerbook.collection.loader import load_file
 
-    run = load_file(file)
+    run = load_file(file, kind)
     if as_json:
         from layerbook.report.run_json import run_json
 

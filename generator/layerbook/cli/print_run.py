@@ -7,6 +7,7 @@ from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.totals import shares_pct
 from layerbook.cli.printer import Printer
+from layerbook.model.kinds import kinds_of
 from layerbook.model.run import Run
 from layerbook.model.units import human, listed
 from layerbook.report.figures import fact_figures, gain_text, headline_figures
@@ -28,6 +29,22 @@ def _print_findings(out: Printer, evidence: Evidence) -> None:
             out.table([">", ">", ""], rows)
 
 
+def _print_kinds(out: Printer, run: Run) -> None:
+    kinds = kinds_of(run.step_rows)
+    if len(kinds) > 1:
+        out.heading("Kinds of step")
+        rows = (
+            [
+                kind.name,
+                f"{kind.step_count:,}",
+                human(kind.median_us, "us"),
+                "shown here" if kind.name == run.kind else f"--kind {kind.name}",
+            ]
+            for kind in kinds
+        )
+        out.table(["Kind", ">Steps", ">Median", "Its layers"], rows)
+
+
 def print_run(run: Run) -> None:
     out, evidence = Printer(), Evidence(run)
     totals = evidence.totals
@@ -35,19 +52,20 @@ def print_run(run: Run) -> None:
     out.line("; ".join(f"{f.label}: {f.value}" + (f" ({f.remark})" if f.remark else "") for f in fact_figures(run)))
     out.line()
     out.table(["", ">", ""], headline_figures(run, totals))
+    _print_kinds(out, run)
     _print_findings(out, evidence)
 
     families = by_family(run)
     durations = families.combined("duration_us")
-    rows = zip(families.labels, families.counts, durations, shares_pct(durations, totals.duration_us), strict=True)
+    rows = zip(families.labels, families.counts, durations, shares_pct(durations, totals.layers_us), strict=True)
     out.heading("Time by family")
     out.table(
         ["Family", f">{run.rows.capitalize()}s", ">Time", ">Share"],
         ([name, str(count), human(time, "us"), human(share, "pct")] for name, count, time, share in rows),
     )
 
-    indices, names, types, times = map(run.values, ("index", "name", "type", "duration_us"))
-    shares = shares_pct(run.numbers("duration_us"), totals.duration_us)
+    indices, names, types, times = map(run.values, ("index", "name", "type", run.time_key))
+    shares = shares_pct(run.numbers(run.time_key), totals.layers_us)
     out.heading(f"Slowest {run.rows}s")
     out.table(
         [">#", "Name", "Type", ">Time", ">Share"],

@@ -105,17 +105,21 @@ def run_of(reading: Reading, entry: Entry) -> Run:
         part = reading[entry.part]
         facts = given_facts(part, entry)
         steps, warm_up = (int(facts[name].value) if name in facts else None for name in ("steps", "warmup_steps"))
-        run = reduce_trace(part, steps, warm_up) if isinstance(part, Trace) else replace(part)
-        if steps and run.basis == "capture":
-            run = per_step(run, steps)
-        run.path, run.part_count = entry.path, len(reading)
-        run.facts = infer_facts(run) | run.facts | facts
-        if not run.has("type"):
-            run.origins = run.origins | {"family": "inferred"}
-        run.notes = run.notes + _latency_doubts(run)
-        if fault := first_fault(run):
-            raise TraceError(f"{fault}; record it again")
-        return run
+        runs = reduce_trace(part, steps, warm_up) if isinstance(part, Trace) else [replace(part)]
+        if steps and runs[0].basis == "capture":
+            runs = [per_step(runs[0], steps)]
+        main = runs[0]
+        main.other_kinds = runs[1:]
+        # The kinds are of one configuration, so what the main one gives away holds for all.
+        facts = infer_facts(main) | main.facts | facts
+        for run in runs:
+            run.path, run.part_count, run.facts = entry.path, len(reading), facts
+            if not run.has("type"):
+                run.origins = run.origins | {"family": "inferred"}
+            run.notes = run.notes + _latency_doubts(run)
+            if fault := first_fault(run):
+                raise TraceError(f"{fault}; record it again")
+        return main
 
 
 def _latency_doubts(run: Run) -> list[Note]:
@@ -128,10 +132,14 @@ def _latency_doubts(run: Run) -> list[Note]:
     return [] if Note(Code.LATENCY_UNIT, text) in run.notes else [Note(Code.LATENCY_UNIT, text)]
 
 
-def load_file(file: Path) -> Run:
-    """Load a single file. Of one that holds several runs, the first."""
+def load_file(file: Path, kind: str | None = None) -> Run:
+    """Load a single file. Of one that holds several processes, the first."""
     with entry_of_file(file) as entry:
-        return run_of(entry.read(), entry)
+        run = run_of(entry.read(), entry)
+        by_kind = {one.kind: one for one in (run, *run.other_kinds)}
+        if kind is not None and kind not in by_kind:
+            raise TraceError(f"it has no kind of step called `{kind}`; it has {', '.join(by_kind)}")
+        return by_kind[kind or run.kind]
 
 
 @contextmanager

@@ -54,6 +54,11 @@ class Coded(Generic[Label]):
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Coded([self.values[code] for code in used.tolist()], codes)
 
+    def unless(self, chosen: Mask, other: Coded[Label]) -> Coded[Label]:
+        """This column, but the other's values in the chosen rows."""
+        row = np.arange(len(self))
+        return (self + other).take(np.where(chosen, row + len(self), row))
+
     def map(self, change: Callable[[Label], Other]) -> Coded[Other]:
         values, codes = numbered(map(change, self.values))
         return Coded(values, codes[self.codes])

@@ -29,7 +29,10 @@ _DECLARED = (
     Column("type", "Type", "text", "The operator, as recorded."),
     Column("family", "Family", "text", "The kind of work. From the type, or from the name where there is none."),
     Column("duration_us", "Time", "us", "The layer's time; its GPU time where the GPU runs asynchronously. "
-           "With several steps, the median over the steady ones.", "sum"),
+           "With several steps, the median over the steady ones; or the mean, "
+           "where its work differs between them.", "sum"),
+    Column("mean_us", "Mean time", "us", "The layer's mean over the steady steps. Sums and shares use this where "
+           "there are several.", "sum"),
     Column("total_us", "Total time", "us", "An operator's time with that of the operators it calls."),
     Column("min_us", "Fastest", "us", "The layer's time in its fastest steady step."),
     Column("max_us", "Slowest", "us", "The layer's time in its slowest steady step."),
@@ -55,7 +58,8 @@ _DECLARED = (
            "an estimate of the least traffic.", "sum"),
     Column("intensity", "Intensity", "intensity", "FLOPs per byte of DRAM traffic, or per tensor byte where "
            "traffic was not measured.", "ratio of sums"),
-    Column("gflops_per_s", "Throughput", "gflops", "FLOPs over GPU time, or over layer time without a GPU.",
+    Column("gflops_per_s", "Throughput", "gflops", "FLOPs over the time of the same calls. In a GPU run, a group's "
+           "covers only its layers on the GPU.",
            "ratio of sums"),
     Column("occupancy_pct", "Occupancy", "pct", "Active warps as a share of the most that the GPU holds.",
            "time-weighted mean"),

@@ -51,7 +51,7 @@ def ratio_parts(key: str, present: Mapping[str, Any]) -> tuple[str, str, float]:
     if key == "intensity":
         return "flops", "dram_bytes" if "dram_bytes" in present else "tensor_bytes", 1.0
     # In a table of operators, the FLOPs stand on one operator and the self time on another inside it.
-    return "flops", next(key for key in ("total_us", "gpu_us", "duration_us") if key in present), 1e-3
+    return "flops", next(key for key in ("total_us", "gpu_us", "mean_us", "duration_us") if key in present), 1e-3
 
 
 def _array(key: str, values: Any) -> Any:

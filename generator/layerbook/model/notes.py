@@ -32,6 +32,9 @@ class Code(Enum):
     SEVERAL_PROCESSES = "several-processes", "reading"
     STEPS_SET_ASIDE = "steps-set-aside", "reading"
     OUTSIDE_STEPS = "outside-steps", "reading"
+    STEPS_INFERRED = "steps-inferred", "reading"
+    SEVERAL_KINDS = "several-kinds", "reading"
+    VARYING_SHAPES = "varying-shapes", "reading"
     RARE_LAYERS = "rare-layers", "reading"
     FOLDED_LAYERS = "folded-layers", "reading"
 

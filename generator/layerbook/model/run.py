@@ -19,6 +19,7 @@ from layerbook.model.notes import Code, Note
 if TYPE_CHECKING:
     import pandas as pd
 
+    from layerbook.model.stepping import Stepping
     from layerbook.model.trace import Trace
 
 Columns = dict[str, NDArray[Any]]  # floats with NaN for unknown, text with None, and the whole numbers of `index`
@@ -27,6 +28,7 @@ RowKind = Literal["layer", "operator", "kernel"]
 StepState = Literal["steady", "warm-up", "stub", "incomplete"]
 ColumnOrigin = Literal["estimated", "inferred", "lower bound"]
 
+ONLY_KIND = "step"  # the name of the kind, where all steps are of one
 _TEXT_FIELDS = ("name", "label", "kind", "state")  # of steps and kernels
 
 
@@ -79,6 +81,9 @@ class Step(Struct):
     copy_us: float | None = None
     comm_us: float | None = None
     exposed_comm_us: float | None = None
+    kind: str | None = ONLY_KIND  # None for a step that is set aside and was never sorted
+    requests: int | None = None  # where a language model generates
+    tokens: int | None = None
 
 
 def any_known(values: NDArray[Any]) -> bool:
@@ -121,6 +126,9 @@ class Run:
     notes: list[Note] = field(default_factory=list)
     path: str = ""
     trace: Trace | None = None  # tables have none
+    stepping: Stepping | None = None
+    kind: str = ONLY_KIND  # the kind of step that its layers are of
+    other_kinds: list[Run] = field(default_factory=list)  # only the kind that holds most of the time lists them
     part_count: int = 1  # how many runs its file holds, this one included
 
     def __repr__(self) -> str:
@@ -139,7 +147,7 @@ class Run:
     @cached_property
     def steps(self) -> pd.DataFrame:
         """A row per step, with those that were set aside."""
-        return _data_frame(self.step_rows, Step)
+        return _data_frame(self.step_rows if self.basis == "step" else [], Step)
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
@@ -189,5 +197,16 @@ class Run:
         return Column(key, key, "number" if self.columns[key].dtype.kind == "f" else "text", "As in the table.")
 
     @property
+    def time_key(self) -> str:
+        """The column to add up and to take shares of. Medians do not add up."""
+        return "mean_us" if "mean_us" in self.columns else "duration_us"
+
+    @property
+    def steps_of_kind(self) -> list[Step]:
+        """The steady steps that its layers come from."""
+        return [step for step in self.steady_steps if step.kind == self.kind]
+
+    @property
     def steady_steps(self) -> list[Step]:
+        """Of every kind."""
         return [step for step in self.step_rows if step.state == "steady"]

@@ -166,6 +166,10 @@ class SpanRole(StrEnum):
     COMMUNICATING = "communicating"  # a collective that runs on the host, as gloo's do
     DISPATCH = "dispatch"  # an operator that only wraps calls, such as a node of autograd
 
+    @property
+    def is_apart_from_model(self) -> bool:
+        return self in (self.LOADING, self.COMPILING)
+
 
 @dataclass(eq=False)
 class Spans:

@@ -36,17 +36,13 @@ def mean_occupancy(work: Work, group: Ints, group_count: int) -> Floats:
 
 
 def kernels_by_layer(work: Work, lineup: Lineup) -> list[LayerKernel]:
-    """Each kernel's part in each layer, in a step."""
-    kept = np.flatnonzero(lineup.layer[work.call] != NONE)
-    names = work.name.values
-    pairs, pair = np.unique(lineup.layer[work.call[kept]] * len(names) + work.name.codes[kept], return_inverse=True)
-    cells, size = pair * lineup.step_count + lineup.step[work.call[kept]], len(pairs) * lineup.step_count
-    launches, times = (
-        np.median(np.bincount(cells, weights, size).reshape(-1, lineup.step_count), axis=1).tolist()
-        for weights in (None, (work.end - work.start)[kept] / 1000)
-    )
-    return [
-        LayerKernel(key // len(names), names[key % len(names)], count, time)
-        for key, count, time in zip(pairs.tolist(), launches, times, strict=True)
-        if count
-    ]
+    """Each kernel's part in each layer, as means over the steps, so that the parts add up to the layer."""
+    layer = lineup.layer[work.call]
+    kept = layer != NONE
+    name_count = max(1, len(work.name.values))
+    pairs, pair = np.unique(layer[kept] * name_count + work.name.codes[kept], return_inverse=True)
+    layers, names = np.divmod(pairs, name_count)
+    launches = np.bincount(pair) / lineup.step_count
+    times_us = np.bincount(pair, (work.end - work.start)[kept] / 1000) / lineup.step_count
+    parts = zip(layers.tolist(), names.tolist(), launches.tolist(), times_us.tolist(), strict=True)
+    return [LayerKernel(layer, work.name.values[name], count, time_us) for layer, name, count, time_us in parts]

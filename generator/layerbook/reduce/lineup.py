@@ -1,4 +1,4 @@
-"""Lines up the calls of some steps as layers."""
+"""Lines up the calls of the steps of one kind as layers."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layerbook.model.arrays import Floats, Ints
+from layerbook.model.arrays import NONE, Floats, Ints, rows_by_group, sums_by_group
 from layerbook.model.errors import TraceError
-from layerbook.model.trace import Calls
+from layerbook.model.shapes import parse_shapes
+from layerbook.model.trace import Calls, Signature
+from layerbook.reduce.align import Layout
 
 _MOST_LAYERS = 150_000
 _MOST_SAMPLES = 50_000_000
@@ -16,43 +18,82 @@ _MOST_SAMPLES = 50_000_000
 
 @dataclass
 class Lineup:
-    """Which layer, and which steady step, each call belongs to: -1 for calls that are set aside."""
+    """Which layer, and which of the steps, each call belongs to: NONE for the calls of other steps."""
 
-    layer: Ints
+    layer: Ints  # layers are numbered in the order in which they run
     step: Ints
-    examples: Ints  # one call of each layer
+    layer_count: int
     step_count: int
     folded: bool  # there were too many calls for a row each, so calls with one label share a row
 
-    def samples(self, values: Floats, rule: str = "sum") -> Floats:
-        """Layers by steps. A layer that did not run in a step took nothing in it; an unknown value stays unknown."""
-        kept = (self.layer >= 0) & ~np.isnan(values)
-        cells, size = self.layer[kept] * self.step_count + self.step[kept], len(self.examples) * self.step_count
-        if rule == "sum":
-            matrix = np.bincount(cells, values[kept], size).astype(np.float64)
-        else:
-            np.maximum.at(matrix := np.zeros(size), cells, values[kept])
-        matrix = matrix.reshape(-1, self.step_count)
-        matrix[np.bincount(self.layer[kept], minlength=len(self.examples)) == 0] = np.nan
+    def sums(self, values: Floats) -> Floats:
+        """Layers by steps. A layer that did not run in a step took nothing in it; one with no known value is NaN."""
+        cell = self._cells(values)
+        return self._matrix(sums_by_group(cell, values, self.layer_count * self.step_count), cell)
+
+    def maxima(self, values: Floats) -> Floats:
+        """The same, for values that do not add up."""
+        cell, largest = self._cells(values), np.zeros(self.layer_count * self.step_count)
+        np.maximum.at(largest, cell[cell != NONE], values[cell != NONE])
+        return self._matrix(largest, cell)
+
+    def totals(self, values: Floats) -> Floats:
+        """Of each layer, over all the steps."""
+        return sums_by_group(self.layer, values, self.layer_count)
+
+    def _cells(self, values: Floats) -> Ints:
+        """Each call's place in the flattened matrix."""
+        return np.where((self.layer != NONE) & ~np.isnan(values), self.layer * self.step_count + self.step, NONE)
+
+    def _matrix(self, flat: Floats, cell: Ints) -> Floats:
+        matrix = flat.reshape(self.layer_count, self.step_count)
+        has_value = np.bincount(cell[cell != NONE] // self.step_count, minlength=self.layer_count) > 0
+        matrix[~has_value] = np.nan
         return matrix
 
 
 def line_up(calls: Calls, step: Ints, step_count: int) -> Lineup:
-    """A layer is the n-th call with one label in each step."""
-    label = calls.label.codes
-    kept = np.flatnonzero(step >= 0)
-    kept = kept[np.lexsort((calls.start[kept], label[kept], step[kept]))]
-    opens_group = np.append(True, (np.diff(label[kept]) != 0) | (np.diff(step[kept]) != 0))
-    nth = np.arange(len(kept)) - np.flatnonzero(opens_group)[np.cumsum(opens_group) - 1]
-    keys = label[kept] * (nth.max() + 1) + nth
-    folded = len(np.unique(keys)) > _MOST_LAYERS
-    _, first, layer = np.unique(label[kept] if folded else keys, return_index=True, return_inverse=True)
-    examples = kept[first]
-    if len(examples) * step_count > _MOST_SAMPLES:
-        raise TraceError(f"its {step_count:,} steps have too few of their {len(examples):,} layers in common")
-    origin = np.full(step_count, np.iinfo(np.int64).max)
-    np.minimum.at(origin, step[kept], calls.start[kept])
-    order = np.lexsort((examples, calls.start[examples] - origin[step[examples]]))
-    layers = np.full(len(label), -1)
-    layers[kept] = np.argsort(order)[layer]
-    return Lineup(layers, step, examples[order], step_count, folded)
+    """`step` numbers the steps that are to be lined up from 0, and is NONE for the calls of any other."""
+    by_start = np.argsort(calls.start, kind="stable")
+    calls_by_step = [by_start[rows] for rows in rows_by_group(step[by_start], step_count)]
+    layer = _aligned(calls, calls_by_step)
+    lineup_layer = _by_label(calls, calls_by_step) if layer is None else layer
+    layer_count = int(lineup_layer.max()) + 1
+    if layer_count * step_count > _MOST_SAMPLES:
+        raise TraceError(f"its {step_count:,} steps have too few of their {layer_count:,} layers in common")
+    return Lineup(lineup_layer, step, layer_count, step_count, folded=layer is None)
+
+
+def _aligned(calls: Calls, calls_by_step: list[Ints]) -> Ints | None:
+    """Each call's layer, or None where that would make too many."""
+    shapes = calls.signature.map(lambda one: Signature(one.input_shape, one.output_shape, flops=one.flops))
+    layout = Layout(lambda one, other: _may_be_resized(shapes.values[one], shapes.values[other]))
+    layer = np.full(len(calls), NONE)
+    for rows in calls_by_step:
+        if len(rows) > _MOST_LAYERS:
+            return None
+        layer[rows] = layout.place(calls.label.codes[rows], shapes.codes[rows])
+        if layout.size > _MOST_LAYERS:
+            return None
+    return layout.renumbered(layer)
+
+
+def _may_be_resized(one: Signature, other: Signature) -> bool:
+    """Whether two calls may be one layer on other inputs. In a product, those change one size, such as the length."""
+    if one.flops is None and other.flops is None:
+        return True
+    before, after = parse_shapes(one.input_shape), parse_shapes(other.input_shape)
+    if list(map(len, before)) != list(map(len, after)):
+        return False
+    sizes = {pair for shapes in zip(before, after, strict=True) for pair in zip(*shapes, strict=True)}
+    return sum(old != new for old, new in sizes) <= 1
+
+
+def _by_label(calls: Calls, calls_by_step: list[Ints]) -> Ints:
+    """A layer for each label, in the order of their first calls."""
+    rows = np.concatenate(calls_by_step)
+    _, first_call, label = np.unique(calls.label.codes[rows], return_index=True, return_inverse=True)
+    place_of_label = np.argsort(np.argsort(first_call))
+    layer = np.full(len(calls), NONE)
+    layer[rows] = place_of_label[label]
+    return layer

@@ -15,7 +15,7 @@ NO_OPERATOR = "(no operator)"
 
 
 def with_owned_work(trace: Trace) -> Trace:
-    """Work that no operator launched becomes a call of its own, named after its kernel."""
+    """Work that no operator launched becomes a call of its own, named after its kernel and the scope of its launch."""
     if not trace.has_kernels:  # such a run is timed on the host
         return replace(trace, work=Work())
     work = trace.work

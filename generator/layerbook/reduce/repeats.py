@@ -2,11 +2,146 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
+from layerbook.model.arrays import NONE, Ints, Mask
+from layerbook.model.families import HEAVY
+from layerbook.model.shapes import parse_shapes
 from layerbook.model.trace import Calls, Mark
+from layerbook.reduce.generation import looks_up_tokens
 
+_LEAST_CALLS = 20
+_LEAST_STEPS = 3
+_MAIN_SHARE = 0.2  # of all calls, in the sequence that is searched
+_LOOP_SHARE = 0.3  # of that sequence, within the loop; the rest may be set-up
+_ALIKE_SHARE = 0.6  # of the steps
+_DIFFERENT_CALLS = 0.2  # of a step's
+_SAME_WEIGHTS = 0.3  # of a step's real work; the second input of attention's products grows with the sequence
+_ODD_STEPS = 2  # that an anchor may miss
+_MOST_TRIES = 60
+_PHRASE_LENGTHS = (1, 2, 4, 8, 16, 32, 64)
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _MOST_SET_UP_CALLS = 5000  # by which a declared step may be shorter than an even share
+
+
+class _Sequence(NamedTuple):
+    """Calls in order."""
+
+    label: Ints
+    matters: Mask  # it is real work, which set-up and tidying up do not do
+    weights: Ints  # a code for the shape of its second input
+    issued: Ints
+
+    def work(self, part: slice) -> Ints:
+        labels: Ints = self.label[part][self.matters[part]]
+        return labels
+
+
+def infer_marks(calls: Calls) -> list[Mark]:
+    """Marks for a program that runs a loop; else none.
+
+    Something that the loop does once a turn serves as an anchor. A model repeats its blocks too, so the stretches
+    between anchors must be alike, and must leave out no real work, such as the look-up before the blocks or the
+    product after them.
+    """
+    sequence = _main_sequence(calls)
+    if len(sequence.label) < max(_LEAST_CALLS, _MAIN_SHARE * len(calls)):
+        return []
+    loops: list[Ints] = []
+    for anchors in _anchor_sets(sequence):  # the fewest first, since what runs once a step runs least often
+        if loops and len(anchors) > len(loops[0]) + _ODD_STEPS:
+            break
+        starts = anchors - _lead(sequence.label, anchors)
+        if _is_loop(sequence, starts):
+            loops.append(starts)
+    if not loops:
+        return []
+    # An anchor that the first step lacks would cut that step off, so the loop that begins earliest wins.
+    starts = min(loops, key=lambda starts: int(starts[0]))
+    length = int(np.median(np.diff(starts)))
+    # What follows the last step's usual calls is tidying up, which may begin much later.
+    after_last = int(starts[-1]) + length
+    is_last_call = calls.issued < sequence.issued[after_last] if after_last < len(sequence.label) else slice(None)
+    last_end = max(int(calls.end[is_last_call].max()), int(sequence.issued[:after_last][-1]))
+    return _marks_from(sequence.issued[starts].tolist(), last_end)
+
+
+def _main_sequence(calls: Calls) -> _Sequence:
+    """The calls of the thread that does the first real work, with those that only the device shows."""
+    matters = calls.label.where(
+        lambda label: label.work_family in HEAVY or label.phase == "optimiser" or looks_up_tokens(label)
+    )
+    matters = matters if matters.any() else ~matters
+    on_threads = np.flatnonzero(matters & (calls.thread != NONE))
+    main_thread = calls.thread[on_threads[calls.issued[on_threads].argmin()]] if len(on_threads) else NONE
+    rows = np.flatnonzero(np.isin(calls.thread, [main_thread, NONE]))
+    rows = rows[np.argsort(calls.issued[rows], kind="stable")]
+    second_input = calls.signature.map(lambda signature: parse_shapes(signature.input_shape)[1:2])
+    # A library picks its kernel by the sizes, so a call that is known only by its kernel goes by its family.
+    family = calls.label.map(lambda label: label.work_family).codes + len(calls.label.values)
+    label = np.where(calls.thread == NONE, family, calls.label.codes)
+    return _Sequence(label[rows], matters[rows], second_input.codes[rows], calls.issued[rows])
+
+
+def _anchor_sets(sequence: _Sequence) -> list[Ints]:
+    """For each count, the places of the earliest phrase that occurs so often and begins with real work.
+
+    A phrase is a few calls in a row. Longer ones tell apart calls that share a label.
+    """
+    places = np.flatnonzero(sequence.matters)
+    phrase: NDArray[Any] = sequence.label.astype(np.uint64)
+    found: dict[tuple[int, int], Ints] = {}  # by count and first place
+    for length in _PHRASE_LENGTHS:
+        _, first, code, counts = np.unique(phrase[places], return_index=True, return_inverse=True, return_counts=True)
+        for count in np.unique(counts[counts >= _LEAST_STEPS])[:_MOST_TRIES].tolist():
+            earliest = first[counts == count].min()
+            found[count, int(earliest)] = places[code == code[earliest]]
+        # Each phrase takes in the one that follows it, and so doubles its length. Overflow only mixes the hash.
+        following = np.append(phrase[length:], np.zeros(min(length, len(phrase)), np.uint64))
+        phrase = (phrase * _HASH_FACTOR + np.uint64(length)) ^ (following + (phrase >> np.uint64(29)))
+    return [found[key] for key in sorted(found)[:_MOST_TRIES]]
+
+
+def _lead(label: Ints, anchors: Ints) -> int:
+    """How many calls before its anchor a step begins: as many as are the same before the first two anchors."""
+    first, second = int(anchors[0]), int(anchors[1])
+    most = min(first, int(np.diff(anchors).min()) - 1)
+    differing = np.flatnonzero(label[first - most : first] != label[second - most : second])
+    return most - 1 - int(differing[-1]) if len(differing) else most
+
+
+def _is_loop(sequence: _Sequence, starts: Ints) -> bool:
+    lengths = np.diff(starts)
+    middle = int(np.argsort(lengths)[len(lengths) // 2])
+    usual, length = slice(starts[middle], starts[middle + 1]), int(lengths[middle])
+    # The kernels of one graph are launched at one moment, and cannot be parted.
+    parts_a_launch = (sequence.issued[starts[1:]] == sequence.issued[starts[1:] - 1]).any()
+    if length < 2 or parts_a_launch or length * len(starts) < _LOOP_SHARE * len(sequence.label):
+        return False
+
+    work_before = sequence.work(slice(0, starts[0]))
+    usual_work, last_work = sequence.work(usual), sequence.work(slice(starts[-1], None))
+    has_a_head = len(last_work) > len(usual_work) or not np.isin(last_work, usual_work).all()
+    has_a_stem = len(work_before) > len(usual_work) or not np.isin(work_before, usual_work).all()
+    if has_a_head or has_a_stem:
+        return False
+
+    sampled = np.unique(np.linspace(0, len(lengths) - 1, _MOST_TRIES).astype(np.int64)).tolist()
+    alike = [_are_alike(sequence, slice(starts[step], starts[step + 1]), usual) for step in sampled]
+    return sum(alike) >= _ALIKE_SHARE * len(alike)
+
+
+def _are_alike(sequence: _Sequence, one: slice, usual: slice) -> bool:
+    """They make nearly the same calls, and on the same weights: the layers of a plain stack differ in those."""
+    size = int(sequence.label.max()) + 1
+    counts, usual_counts = (np.bincount(sequence.label[part], minlength=size) for part in (one, usual))
+    if np.abs(counts - usual_counts).sum() > _DIFFERENT_CALLS * usual_counts.sum():
+        return False
+    weights, usual_weights = (sequence.weights[part][sequence.matters[part]] for part in (one, usual))
+    return bool(np.isin(weights, usual_weights).sum() >= _SAME_WEIGHTS * len(weights))
 
 
 def split_evenly(calls: Calls, count: int) -> list[Mark]:

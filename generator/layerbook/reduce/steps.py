@@ -7,21 +7,26 @@ import numpy as np
 from layerbook.model.arrays import NONE, Ints
 from layerbook.model.stepping import MarkOrigin, Stepping, run_side_by_side, step_windows
 from layerbook.model.trace import Mark, Trace
-from layerbook.reduce.repeats import split_evenly
+from layerbook.reduce.repeats import infer_marks, split_evenly
 
 
-def find_steps(trace: Trace, declared_count: int | None) -> Stepping:
+def find_steps(trace: Trace, declared_count: int | None, declared_warm_up: int | None) -> Stepping:
     marks, origin = _marks(trace, declared_count)
+    if (
+        origin == "inferred" and len(marks) <= (declared_warm_up or 0) + 1
+    ):  # its owner knows of more steps than we found
+        marks = []
     call_step = _step_of_calls(trace, marks)
     if (call_step == NONE).all():
         marks, origin = [Mark("capture", int(trace.calls.start.min()), int(trace.calls.end.max()))], "capture"
         call_step = np.zeros(len(trace.calls), np.int64)
-    work, backlog = trace.work, trace.backlog
+    work, backlog, queued = trace.work, trace.backlog, trace.calls.issued < trace.calls.start
     begin, finish = step_windows(
         mark_start=np.array([mark.start for mark in marks]),
         mark_end=np.array([mark.end for mark in marks]),
-        work_step=call_step[work.call],
-        work_end=work.end,
+        # A call that a runtime queued for another thread is to its step what a kernel is.
+        work_step=np.append(call_step[work.call], call_step[queued]),
+        work_end=np.append(work.end, trace.calls.end[queued]),
         backlog_end=int(work.end[backlog].max()) if backlog.any() else None,
         concurrent=run_side_by_side(marks),
     )
@@ -33,7 +38,7 @@ def _marks(trace: Trace, declared_count: int | None) -> tuple[list[Mark], MarkOr
         return sorted(trace.marks, key=lambda mark: mark.start), "recorded"
     if declared_count:
         return split_evenly(trace.calls, declared_count), "declared"
-    return [], "capture"
+    return infer_marks(trace.calls), "inferred"
 
 
 def _step_of_calls(trace: Trace, marks: list[Mark]) -> Ints:

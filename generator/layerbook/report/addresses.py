@@ -10,6 +10,9 @@ import hashlib
 import re
 from typing import Literal
 
+from layerbook.model.kinds import kinds_of
+from layerbook.model.run import Run
+
 ASSETS = "assets/layerbook"
 PICKER = "compare"
 
@@ -28,6 +31,12 @@ def run_id(path: str) -> str:
 
 def run_folder(path: str) -> str:
     return f"runs/{run_id(path)}"
+
+
+def kind_folder(run: Run) -> str:
+    """The kind of step that holds most of the time has the run's own address. The others lie below it."""
+    is_main = all(kind.name == run.kind for kind in kinds_of(run.step_rows)[:1])
+    return run_folder(run.path) if is_main else f"{run_folder(run.path)}/{run.kind}"
 
 
 def change_folder(path: str, against: Against) -> str:

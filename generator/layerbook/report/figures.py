@@ -6,8 +6,8 @@ import math
 from typing import NamedTuple
 
 from layerbook.analysis.breakdown import layers_making
-from layerbook.analysis.steps import of_the_step, step_median, step_share, step_share_text
-from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, inputs_per_s
+from layerbook.analysis.steps import of_the_step, step_mean, step_share, step_share_text
+from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, is_all_on_gpu
 from layerbook.model.facts import FACTS
 from layerbook.model.finding import Finding
 from layerbook.model.run import Run
@@ -43,15 +43,9 @@ def fact_figures(run: Run) -> list[Figure]:
 
 def headline_figures(run: Run, totals: Totals) -> list[Figure]:
     figures = [*_time_figures(run, totals)]
-    if (rate := inputs_per_s(run, totals)) is not None:
-        figures.append(
-            Figure(
-                "Inputs per second",
-                significant(rate),
-                f"from the {TimeKind.of(run.basis, has_wall_time=bool(totals.step_us))}",
-            )
-        )
-    if totals.duration_us and run.size > 5:
+    if totals.inputs_per_s is not None:
+        figures.append(Figure("Inputs per second", significant(totals.inputs_per_s), f"from the {_pace(run, totals)}"))
+    if totals.layers_us and run.size > 5:
         half, most = layers_making(run, 0.5), layers_making(run, 0.8)
         figures.append(Figure("Half the time is in", counted(half, run.rows), f"four fifths in {most:,}"))
     if totals.flops:
@@ -66,10 +60,17 @@ def headline_figures(run: Run, totals: Totals) -> list[Figure]:
     return figures
 
 
+def _pace(run: Run, totals: Totals) -> str:
+    """What throughput is worked out from."""
+    if len(run.steady_steps) > 1 and "latency_us" not in run.facts:
+        return f"mean step, {human(totals.mean_step_us, 'us')}"
+    return TimeKind.of(run.basis, has_wall_time=bool(totals.step_us))
+
+
 def _time_figures(run: Run, totals: Totals) -> list[Figure]:
     figures = []
     if totals.step_us:
-        steps = [step.step_us for step in run.steady_steps]
+        steps = [step.step_us for step in run.steps_of_kind]
         if run.basis == "capture":
             label, remark = "Capture length", "wall time, no steps marked"
         elif "latency_us" in run.facts:
@@ -83,12 +84,13 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
             label, remark = "Step time", "one step" if steps else "recorded"
         figures.append(Figure(label, human(totals.step_us, "us"), remark))
     remark = counted(run.size, run.rows) + (", whole capture" if run.basis == "capture" else "")
-    if run.stated_total_us and abs(run.stated_total_us - totals.duration_us) > 0.005 * totals.duration_us:
+    remark += ", in a mean step" if run.has("mean_us") else ""
+    if run.stated_total_us and abs(run.stated_total_us - totals.layers_us) > 0.005 * totals.layers_us:
         remark += f"; the file states {human(run.stated_total_us, 'us')}"
-    all_on_gpu = totals.gpu_us == totals.duration_us
+    all_on_gpu = is_all_on_gpu(run)
     label = f"GPU time of {run.rows}s" if all_on_gpu else f"Sum of {run.rows}s"
-    figures.append(Figure(label, human(totals.duration_us, "us"), remark))
-    busy, outside = step_median(run, "gpu_busy_us"), step_median(run, "outside_us")
+    figures.append(Figure(label, human(totals.layers_us, "us"), remark))
+    busy, outside = step_mean(run, "gpu_busy_us"), step_mean(run, "outside_us")
     if busy and run.step_us:
         figures.append(Figure("GPU busy", human(100 * step_share(run, busy), "pct"), of_the_step(run)))
     elif outside and run.step_us:

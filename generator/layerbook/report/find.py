@@ -7,6 +7,8 @@ from pathlib import Path
 import msgspec
 
 from layerbook.analysis.summary import Summary, title_of
+from layerbook.analysis.totals import total
+from layerbook.model.configuration import joined
 from layerbook.model.run import Run
 from layerbook.report import addresses
 from layerbook.report.render import Files, render_page
@@ -16,29 +18,43 @@ from layerbook.report.widgets import Widgets
 class Searchable(msgspec.Struct):
     """One run's part of the index, as JSON that is ready to join."""
 
+    folder: str
+    kind: str | None  # of step, where the run has several
+    total_us: float
     layers: bytes  # columns of index, name, type and shape; the same for most runs of a model
     times: bytes
 
 
-def searchable(run: Run) -> Searchable:
+def searchable(run: Run) -> list[Searchable]:
+    return [_of_kind(one, named=bool(run.other_kinds)) for one in (run, *run.other_kinds)]
+
+
+def _of_kind(run: Run, *, named: bool) -> Searchable:
     shapes = [run.values(key) for key in ("shape", "input_shape", "output_shape") if run.has(key)]
-    joined = [" → ".join(filter(None, parts)) for parts in zip(*shapes, strict=True)]
-    times = [time and float(f"{time:.5g}") for time in run.values("duration_us")]
-    layers = [run.values("index"), run.values("name"), run.values("type"), joined]
-    return Searchable(msgspec.json.encode(layers), msgspec.json.encode(times))
+    joined_shapes = [" → ".join(filter(None, parts)) for parts in zip(*shapes, strict=True)]
+    times = [time and float(f"{time:.5g}") for time in run.values(run.time_key)]
+    layers = [run.values("index"), run.values("name"), run.values("type"), joined_shapes]
+    return Searchable(
+        folder=addresses.kind_folder(run),
+        kind=run.kind if named else None,
+        total_us=total(run, "duration_us") or 0.0,
+        layers=msgspec.json.encode(layers),
+        times=msgspec.json.encode(times),
+    )
 
 
-def find_page(runs: list[tuple[Summary, Searchable]], overrides: Path | None) -> Files:
+def find_page(runs: list[tuple[Summary, list[Searchable]]], overrides: Path | None) -> Files:
     structures: dict[bytes, int] = {}
     entries = [
         {
-            "title": title_of(summary.facts),
-            "link": addresses.run_link("find", summary.path),
+            "title": joined([title_of(summary.facts), part.kind]),
+            "link": addresses.link("find", part.folder),
             "structure": structures.setdefault(part.layers, len(structures)),
             "times": msgspec.Raw(part.times),
-            "total": summary.totals.duration_us,
+            "total": part.total_us,
         }
-        for summary, part in runs
+        for summary, parts in runs
+        for part in parts
     ]
     widgets = Widgets(extra={"runs": entries, "structures": list(map(msgspec.Raw, structures))})
     layer_count = sum(summary.layer_count for summary, _ in runs)

@@ -24,6 +24,8 @@ def picker_page(models: Models, overrides: Path | None) -> Files:
 
 
 def _choice(run: Summary, label: str) -> dict[str, object]:
+    # The layers that the script adds up are means, so the step beside them is one too.
+    wall_us = run.totals.step_us if run.fact("latency_us") else run.totals.mean_step_us or run.totals.step_us
     return {
         "id": addresses.run_id(run.path),
         "model": run.model,
@@ -32,6 +34,6 @@ def _choice(run: Summary, label: str) -> dict[str, object]:
         "facts": {FACTS[name].label: value for name, value in run.configuration.conditions.items()},
         "basis": run.basis,
         # The script takes wall times where both runs have one, and else the sums.
-        "wall": {"time_us": run.totals.step_us, "kind": TimeKind.of(run.basis, has_wall_time=True)},
-        "sum": {"time_us": run.totals.duration_us, "kind": TimeKind.of(run.basis, has_wall_time=False)},
+        "wall": {"time_us": wall_us, "kind": TimeKind.of(run.basis, has_wall_time=True)},
+        "sum": {"time_us": run.totals.layers_us, "kind": TimeKind.of(run.basis, has_wall_time=False)},
     }

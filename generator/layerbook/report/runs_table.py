@@ -71,7 +71,7 @@ def mix_chart() -> Chart:
 
 
 def _share(run: Summary, family: str) -> float | None:
-    return round(100 * run.family_us[family] / run.totals.duration_us, 3) if family in run.family_us else None
+    return round(100 * run.family_us[family] / run.totals.layers_us, 3) if family in run.family_us else None
 
 
 def _main_family(run: Summary) -> str | None:

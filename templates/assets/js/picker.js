@@ -10,7 +10,7 @@ function joined(sides, describe) {
     for (const { key, row, ...cells } of describe(set)) {
       if (!rows.has(key)) rows.set(key, { base_us: null, new_us: null, sides: new Set() });
       const entry = Object.assign(rows.get(key), cells);
-      const time = set.value("duration_us", row);
+      const time = set.value("mean_us", row) ?? set.value("duration_us", row); // medians do not add up
       if (time !== null) entry[field] += time;
       entry.sides.add(side);
     }

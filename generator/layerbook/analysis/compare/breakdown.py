@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from layerbook.analysis.compare.result import Comparison
 from layerbook.analysis.scopes import top_modules
-from layerbook.analysis.totals import times
+from layerbook.analysis.totals import typical_times
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.time_kind import TimeKind
 from layerbook.model.units import counted
@@ -42,7 +42,9 @@ def _grouped(base: Iterable[tuple[str, float]], new: Iterable[tuple[str, float]]
 
 
 def by_family(result: Comparison) -> list[GroupChange]:
-    return _grouped(*(zip(run.values("family"), times(run).tolist(), strict=True) for run in (result.base, result.new)))
+    return _grouped(
+        *(zip(run.values("family"), typical_times(run).tolist(), strict=True) for run in (result.base, result.new))
+    )
 
 
 def by_module(result: Comparison) -> list[GroupChange]:

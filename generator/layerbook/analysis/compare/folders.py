@@ -6,11 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from layerbook.analysis.compare import compare
-from layerbook.analysis.compare.result import Comparison, Verdict
+from layerbook.analysis.compare.result import WORST_FIRST, Comparison, Verdict
 from layerbook.model.configuration import Configuration
 from layerbook.model.run import Run
-
-_WORST_FIRST: tuple[Verdict, ...] = ("regressed", "shifted", "improved", "unchanged")
 
 
 @dataclass
@@ -38,7 +36,7 @@ def compare_folders(base: list[Run], new: list[Run], max_total_pct: float | None
     return FolderComparison(
         sorted(
             (compare(*pair, max_total_pct) for pair in pairs),
-            key=lambda one: (_WORST_FIRST.index(one.verdict), one.new.path),
+            key=lambda one: (WORST_FIRST.index(one.verdict), one.new.path),
         ),
         missing=sorted(run.path for old, _ in alone for run in old),
         new=sorted(run.path for _, now in alone for run in now),

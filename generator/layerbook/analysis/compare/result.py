@@ -11,6 +11,7 @@ from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
 
 Verdict = Literal["regressed", "improved", "shifted", "unchanged"]
+WORST_FIRST: tuple[Verdict, ...] = ("regressed", "shifted", "improved", "unchanged")
 Status = Literal["slower", "faster", "same", "added", "removed"]
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from layerbook.analysis.compare import statistics
 from layerbook.analysis.compare.align import Pairs, align
-from layerbook.analysis.compare.result import Comparison, LayerChange, Status
+from layerbook.analysis.compare.result import WORST_FIRST, Comparison, LayerChange, Status
 from layerbook.analysis.compare.verdict import outside_growth_us, verdict_of
-from layerbook.analysis.totals import times, totals_of
+from layerbook.analysis.totals import totals_of, typical_times
 from layerbook.model.arrays import Floats
 from layerbook.model.configuration import Configuration
 from layerbook.model.facts import FACTS, is_named_device
@@ -38,6 +38,28 @@ class _Layer(NamedTuple):
 
 
 def compare(base: Run, new: Run, max_total_pct: float | None = None) -> Comparison:
+    """Each kind of step is held against its namesake, and the worst result stands for the run."""
+    old_kinds, new_kinds = ({one.kind: one for one in (run, *run.other_kinds)} for run in (base, new))
+    pairs = [(old_kinds[kind], run) for kind, run in new_kinds.items() if kind in old_kinds] or [(base, new)]
+    results = [_compare_kinds(old, now, max_total_pct) for old, now in pairs]
+    worst = min(results, key=lambda result: WORST_FIRST.index(result.verdict))
+    if len(old_kinds) > 1 or len(new_kinds) > 1:
+        worst.cautions.append(_which_kinds(worst, results, [*old_kinds, *new_kinds]))
+    return worst
+
+
+def _which_kinds(shown: Comparison, results: list[Comparison], kinds: list[str]) -> str:
+    against = "" if shown.base.kind == shown.new.kind else f", against the base's {shown.base.kind}"
+    sentences = [f"These figures are for steps of the kind {shown.new.kind}{against}."]
+    sentences += [f"The kind {other.new.kind} is {other.verdict}." for other in results if other is not shown]
+    compared = {run.kind for result in results for run in (result.base, result.new)}
+    sentences += [
+        f"Only one run has the kind {kind}, which was not compared." for kind in kinds if kind not in compared
+    ]
+    return " ".join(sentences)
+
+
+def _compare_kinds(base: Run, new: Run, max_total_pct: float | None) -> Comparison:
     result = _with_totals(base, new)
     # A step's layers cannot be matched with a capture's, nor operators with kernels.
     pairs = align(base, new) if (base.basis, base.rows) == (new.basis, new.rows) else []
@@ -71,7 +93,7 @@ def _with_totals(base: Run, new: Run) -> Comparison:
 
 def _has_enough_in_common(base: Run, new: Run, pairs: Pairs) -> bool:
     def share_of_time(run: Run, matched: list[int]) -> float:
-        return float(times(run)[matched].sum() / (times(run).sum() or 1))
+        return float(typical_times(run)[matched].sum() / (typical_times(run).sum() or 1))
 
     share = max(share_of_time(base, [old for old, _ in pairs]), share_of_time(new, [now for _, now in pairs]))
     enough_time = share >= _LEAST_IN_COMMON or len(pairs) >= _NEARLY_ALL * base.size

@@ -45,7 +45,7 @@ def _worse_and_better(result: Comparison, shift: float, *, on_host: bool) -> tup
 
 def outside_growth_us(base: Run, new: Run, shift: float) -> float | None:
     """By how much the time between layers grew, if it stands out in typical and in fast steps, as a layer's must."""
-    before, after = ([s.outside_us for s in run.steady_steps if s.outside_us is not None] for run in (base, new))
+    before, after = ([s.outside_us for s in run.steps_of_kind if s.outside_us is not None] for run in (base, new))
     if min(len(before), len(after)) < statistics.LEAST_STEPS or not base.step_us:
         return None
     expected, found = np.percentile(before, [10, 50]) * max(1, shift), np.percentile(after, [10, 50])

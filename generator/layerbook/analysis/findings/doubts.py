@@ -10,6 +10,7 @@ import numpy as np
 
 from layerbook.analysis.devices import find_device
 from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.totals import typical_times
 from layerbook.analysis.twins import shapes_of
 from layerbook.model.arrays import Floats
 from layerbook.model.layers import LARGEST
@@ -30,7 +31,7 @@ _ONE_FLOP_PER_OUTPUT = re.compile(r"MaxPool|Add(V2)?")
 
 def slow_stretch(evidence: Evidence) -> Claim | None:
     """Five neighbouring layers or more, tiny ones aside, all run 8% slower than the median of their twins."""
-    times = evidence.times
+    times = typical_times(evidence.run)
     usual = np.full(len(times), np.nan)
     for twins in evidence.twins if evidence.run.ordered else ():
         if len(twins.positions) > 2:
@@ -98,8 +99,8 @@ def undercounted_dram(evidence: Evidence) -> Claim | None:
 
 
 def unsteady_steps(evidence: Evidence) -> Claim | None:
-    """Of three steady steps or more, the 10th and 90th percentiles lie over 20% of the median apart."""
-    steps = [step.step_us for step in evidence.run.steady_steps]
+    """Of three steady steps of a kind or more, the 10th and 90th percentiles lie over 20% of the median apart."""
+    steps = [step.step_us for step in evidence.run.steps_of_kind]
     if len(steps) < 3:
         return None
     low, middle, high = np.percentile(steps, [10, 50, 90])

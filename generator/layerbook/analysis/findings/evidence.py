@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Claim(NamedTuple):
     message: str
     positions: Iterable[int] = ()  # of the layers that it is about, the most important first
     at_stake_us: float | None = None
+    of_all_steps: bool = False  # the time is of the mean step of every kind, and not of the layers' own
 
 
 @dataclass
@@ -38,9 +40,19 @@ class Evidence:
         return times(self.run)
 
     @cached_property
+    def step_us(self) -> float | None:
+        """The step that the layers are part of: the mean of their kind, since their times are means too."""
+        steps = self.run.steps_of_kind
+        return (
+            fmean(step.step_us for step in steps)
+            if steps and "latency_us" not in self.run.facts
+            else self.totals.step_us
+        )
+
+    @cached_property
     def whole_us(self) -> float:
         """What shares are of: the step, unless layers overlap and add up to more."""
-        return max(self.totals.step_us or 0, self.totals.duration_us)
+        return max(self.step_us or 0, self.totals.layers_us)
 
     @cached_property
     def names(self) -> list[str]:
@@ -76,7 +88,7 @@ class Evidence:
 
     def cost(self, time_us: float) -> str:
         """`4.9 ms, 41.8% of the step`."""
-        whole = f"the {self.run.basis}" if self.whole_us == self.totals.step_us else f"{self.run.rows} time"
+        whole = f"the {self.run.basis}" if self.whole_us == self.step_us else f"{self.run.rows} time"
         return f"{human(time_us, 'us')}, {human(100 * time_us / self.whole_us, 'pct')} of {whole}"
 
     def rows(self, positions: list[int]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from layerbook.analysis.breakdown import by_family
 from layerbook.analysis.findings.doubts import set_up_layers
 from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.totals import is_all_on_gpu, typical_times
 from layerbook.analysis.twins import Twins
 from layerbook.model.columns import UNLISTED
 from layerbook.model.units import counted, human
@@ -20,10 +21,10 @@ def dominant_family(evidence: Evidence) -> Claim | None:
     families = by_family(evidence.run)
     positions = np.flatnonzero(families.codes == 0).tolist()
     time, family = evidence.time_of(positions), families.labels[0]
-    if time < 0.5 * evidence.totals.duration_us or family == "other":
+    if time < 0.5 * evidence.totals.layers_us or family == "other":
         return None
-    whole = "GPU" if evidence.totals.gpu_us == evidence.totals.duration_us else evidence.run.rows
-    share = human(100 * time / evidence.totals.duration_us, "pct")
+    whole = "GPU" if is_all_on_gpu(evidence.run) else evidence.run.rows
+    share = human(100 * time / evidence.totals.layers_us, "pct")
     message = f"{family.capitalize()} takes {share} of {whole} time: {human(time, 'us')} in {evidence.rows(positions)}."
     return Claim(message, evidence.by_time(positions), time)
 
@@ -32,9 +33,11 @@ def _hot_layers(evidence: Evidence) -> list[int]:
     set_up = set(set_up_layers(evidence))
     # A collective's time is mostly waiting, and may be hidden behind other work; it has a rule of its own.
     waits = "communication" if evidence.run.step_rows and evidence.run.kernel_rows else None
+    # One disturbed step can lift a mean, and makes no layer hot.
+    least_us = np.minimum(evidence.times, typical_times(evidence.run))
     return evidence.by_time(
         position
-        for position in np.flatnonzero(evidence.times >= _HOT_LAYER * evidence.whole_us).tolist()
+        for position in np.flatnonzero(least_us >= _HOT_LAYER * evidence.whole_us).tolist()
         if position not in set_up
         and evidence.families[position] != waits
         and not evidence.names[position].startswith((UNLISTED, "ProfilerStep"))

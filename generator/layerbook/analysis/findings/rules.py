@@ -48,16 +48,18 @@ RULES = (
 
 def find(evidence: Evidence) -> list[Finding]:
     """The headline, then what to fix by the time at stake, then the doubts."""
-    if not evidence.totals.duration_us:
+    if not evidence.totals.layers_us:
         return []
-    indices, step_us = evidence.run.values("index"), evidence.totals.time_us
+    indices = evidence.run.values("index")
     findings = []
     # Times that are not the work's would rank the wrong things.
     distorted = doubts.distorted_times(evidence) is not None
     for rule in (rule for rule in RULES if rule.kind == "doubt" or not distorted):
         if (claim := rule.check(evidence)) is None:
             continue
-        stake = claim.at_stake_us
+        stake, step_us = claim.at_stake_us, evidence.step_us or evidence.totals.layers_us
+        if claim.of_all_steps and "latency_us" not in evidence.run.facts:
+            step_us = evidence.totals.mean_step_us or step_us
         if rule.kind == "fix" and stake is not None and stake < _LEAST_SHARE * evidence.whole_us:
             continue
         # Where layers overlap, the time at stake can exceed the step, and then bounds nothing.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from layerbook.analysis.findings.evidence import Claim, Evidence
-from layerbook.analysis.steps import step_median, step_share, step_share_text
+from layerbook.analysis.steps import step_mean, step_share, step_share_text
 from layerbook.analysis.totals import total
 from layerbook.model.units import counted, human, significant
 
@@ -19,7 +19,7 @@ _MANY = 100
 def non_gpu_time(evidence: Evidence) -> Claim | None:
     """10% of the time is spent off the GPU, or the GPU stands idle for it."""
     run = evidence.run
-    idle, off = step_median(run, "gpu_idle_us"), total(run, "non_gpu_us")
+    idle, off = step_mean(run, "gpu_idle_us"), total(run, "non_gpu_us")
     if idle is None and off and off >= _IDLE * evidence.whole_us:
         message = (
             f"Layers spend {evidence.cost(off)}, off the GPU: in launches, in the framework and in the profiler. "
@@ -32,20 +32,20 @@ def non_gpu_time(evidence: Evidence) -> Claim | None:
     message = f"The GPU stands idle for {human(idle, 'us')}, {step_share_text(run, idle)}."
     host, launches = total(run, "host_us"), total(run, "launches")
     if not host or not launches:
-        return Claim(f"{message} It is waiting for the host.", (), idle)
+        return Claim(f"{message} It is waiting for the host.", (), idle, of_all_steps=True)
     lag = np.nan_to_num(run.numbers("host_us") - evidence.times)
     message += f" The host spends {human(host, 'us')} in operators to launch {counted(launches, 'kernel')}."
     if lag.clip(0).sum() > 0.25 * idle:
         message += " A larger batch, a captured graph or a compiler would keep the GPU fed."
     else:
         message += " That does not explain it: look at what runs between operators, such as Python and data loading."
-    return Claim(message, np.argsort(-lag, kind="stable")[: int((lag > 0).sum())].tolist(), idle)
+    return Claim(message, np.argsort(-lag, kind="stable")[: int((lag > 0).sum())].tolist(), idle, of_all_steps=True)
 
 
 def outside_layers(evidence: Evidence) -> Claim | None:
     """Without GPU kernels, 15% of the time lies between layers."""
     run = evidence.run
-    outside = step_median(run, "outside_us")
+    outside = step_mean(run, "outside_us")
     if not outside or step_share(run, outside) < _OUTSIDE:
         return None
     message = (
@@ -53,22 +53,22 @@ def outside_layers(evidence: Evidence) -> Claim | None:
         "program around the model, to the runtime's dispatch and to the profiler itself; time a run without the "
         "profiler to tell which."
     )
-    return Claim(message, (), outside)
+    return Claim(message, (), outside, of_all_steps=True)
 
 
 def exposed_communication(evidence: Evidence) -> Claim | None:
     """For 5% of the time, collectives run with no other kernel beside them."""
     run = evidence.run
-    exposed = step_median(run, "exposed_comm_us")
+    exposed = step_mean(run, "exposed_comm_us")
     if not exposed or step_share(run, exposed) < _WORTH_TELLING:
         return None
     talking = (p for p, family in enumerate(evidence.families) if family == "communication" and evidence.times[p])
     message = (
         f"For {human(exposed, 'us')}, {step_share_text(run, exposed)}, the GPU does "
-        f"nothing but communicate, out of {human(step_median(run, 'comm_us'), 'us')} of communication in all. "
+        f"nothing but communicate, out of {human(step_mean(run, 'comm_us'), 'us')} of communication in all. "
         "That includes waiting for slower ranks. Overlap it with compute, or send less."
     )
-    return Claim(message, evidence.by_time(talking), exposed)
+    return Claim(message, evidence.by_time(talking), exposed, of_all_steps=True)
 
 
 def tiny_kernels(evidence: Evidence) -> Claim | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from layerbook.model.columns import COLUMNS
 from layerbook.model.notes import Code, Note
 from layerbook.model.run import Run
 
@@ -14,6 +15,10 @@ _WHAT_IS_MISSING = (
 
 
 def migrated(run: Run) -> Run:
+    samples = run.samples.get("duration_us")
+    if samples is not None and samples.ndim == 2 and samples.size:  # it did keep each layer's time in each step
+        columns = run.columns | {"mean_us": samples.mean(axis=1)}
+        run.columns = {key: columns[key] for key in COLUMNS if key in columns} | columns
     if run.format in _EVENT_FORMATS:
         run.notes.append(Note(Code.OLD_EXPORT, _WHAT_IS_MISSING))
     return run

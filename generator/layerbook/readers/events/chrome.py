@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
 from layerbook.model.notes import Code, Note
-from layerbook.model.trace import Label, Trace
-from layerbook.readers.events.core.filling import calls_of, marks_of
+from layerbook.model.trace import Label, SpanRole, Trace
+from layerbook.readers.events.core.filling import calls_of, marks_of, spans_of
 from layerbook.readers.events.core.nesting import nest, operator_table
+from layerbook.readers.events.core.step_spans import STEP_NAME, step_spans
 from layerbook.readers.events.core.table import Events
 
 ARGUMENTS = ()
 
-_STEP = re.compile(r"(?i)(?:train_?|profiler)?(?:step|iteration|iter)[ _#:-]*(\d*)")
+_LOADING = re.compile(r"(?i)data[ _.-]?load|load(ing)?[ _.-]?(data|batch)|(next|get|fetch)[ _.-]?batch")
 _LONGEST_MODULE = 300
 
 
@@ -21,10 +24,11 @@ def recognise(events: Events) -> bool:
 
 
 def traces(events: Events) -> list[Trace]:
-    step_rows = events.spans(lambda kind: _STEP.fullmatch(kind.name))
-    rows = events.spans(lambda kind: not _STEP.fullmatch(kind.name))
-    if not len(rows):
-        rows, step_rows = step_rows, rows
+    spans = events.spans(lambda kind: True)
+    is_named_step = events.coded(spans, lambda kind: kind.name).where(STEP_NAME.fullmatch)
+    # With no other span, those named so are the layers.
+    step_rows = spans[:0] if is_named_step.all() else step_spans(events, spans[is_named_step], spans[~is_named_step])
+    rows = spans[~np.isin(spans, step_rows)]
     forest = nest(events, rows)
     names = [name or "(unnamed)" for name in events.names(forest.rows)]
     modules: list[str] = []
@@ -44,5 +48,6 @@ def traces(events: Events) -> list[Trace]:
             "A plain Chrome trace has no types, shapes or kernels. Spans named `step 1`, `step 2` mark steps.",
         ),
     ]
+    loading = spans_of(events, {SpanRole.LOADING: events.spans(lambda kind: _LOADING.search(kind.name))})
     marks = marks_of(events, step_rows, (str(n) for n in range(1, len(step_rows) + 1)))
-    return [Trace("chrome", "Chrome trace", calls, operator_table(forest, names), marks, notes=notes)]
+    return [Trace("chrome", "Chrome trace", calls, operator_table(forest, names), marks, spans=loading, notes=notes)]

@@ -13,15 +13,16 @@ from layerbook.model.facts import facts_from
 from layerbook.model.families import family_of_type
 from layerbook.model.kernel_names import kernel_family
 from layerbook.model.notes import Code, Note
-from layerbook.model.trace import Calls, Label, Mark, RuntimeCalls, RuntimeRole, Signature, SpanRole, Trace, Work
+from layerbook.model.trace import Calls, Label, RuntimeCalls, RuntimeRole, Signature, SpanRole, Trace, Work
 from layerbook.readers.events.core.filling import calls_of, launches_of, marks_of, spans_of, work_of
 from layerbook.readers.events.core.nesting import nest, operator_table
 from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.events.tensorflow1 import phase_of
+from layerbook.readers.events.xla_dispatch import times_of_issue
 
 ARGUMENTS = (
     "long_name", "hlo_op", "hlo_module", "tf_op", "step_num", "memcpy_details", "memset_details", "model_flops",
-    "bytes_accessed",
+    "bytes_accessed", "run_id",
 )  # fmt: skip
 
 _CONTROL_FLOW = re.compile(r"(while|call|conditional)([._]\d+)*|(Stateful)?PartitionedCall|(Stateless)?(While|If)")
@@ -67,7 +68,8 @@ def traces(events: Events) -> list[Trace]:
     )
     work, calls = _work(events, calls, runtime, launches)
     step_rows = np.array([row for row in others if events.text(row, "step_num")], dtype=np.int64)
-    marks = _stretched(marks_of(events, step_rows, (events.text(row, "step_num") for row in step_rows)), calls)
+    marks = marks_of(events, step_rows, (events.text(row, "step_num") for row in step_rows))
+    calls.issued = times_of_issue(events, rows, calls, marks)
     notes = [
         Note(Code.FORMAT_LIMIT, "It has no shapes or memory, and XLA's layers are fusions, not layers of the source.")
     ]
@@ -152,13 +154,3 @@ def _work(events: Events, calls: Calls, runtime: RuntimeCalls, launches: Ints) -
 def _same_instruction(one: Label, other: Label) -> bool:
     """Their families may differ, since those come from their kernels."""
     return (one.name, one.type, one.module) == (other.name, other.type, other.module)
-
-
-def _stretched(marks: list[Mark], calls: Calls) -> list[Mark]:
-    """Dispatch is asynchronous: a step's operators may run after its mark has closed, until the next one opens."""
-    if not marks:
-        return marks
-    ends = np.array([mark.end for mark in marks])
-    step = np.searchsorted([mark.start for mark in marks], calls.start, "right") - 1
-    np.maximum.at(ends, step[step >= 0], calls.end[step >= 0])
-    return [Mark(mark.label, mark.start, int(end)) for mark, end in zip(marks, ends, strict=True)]

@@ -25,7 +25,7 @@ _EXPLAINING = 10
 
 def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> Files:
     runs = (result.base, result.new)
-    links = [addresses.run_link(folder, run.path) for run in runs]
+    links = [addresses.link(folder, addresses.kind_folder(run)) for run in runs]
     widgets = Widgets()
     _add_waterfall(result, widgets)
     if standing_out := words.explaining(result):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.steps import step_median, step_share_text
+from layerbook.analysis.steps import step_mean, step_share_text
 from layerbook.analysis.totals import Totals
 from layerbook.model.run import Run
 from layerbook.model.units import human
@@ -41,7 +41,7 @@ def figures(run: Run, totals: Totals) -> list[Figure]:
     found = [
         (label, time, human(time, "us"), step_share_text(run, time) + remark)
         for label, key, remark in _ACTIVITIES
-        if (time := step_median(run, key)) and run.step_us
+        if (time := step_mean(run, key)) and run.step_us
     ] + [
         ("DRAM read", totals.dram_read_bytes, human(totals.dram_read_bytes, "bytes"), ""),
         ("DRAM written", totals.dram_write_bytes, human(totals.dram_write_bytes, "bytes"), ""),

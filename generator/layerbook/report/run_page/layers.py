@@ -27,15 +27,14 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     table = Table(preview=0, interactive=True, options={"anchor": "layer", "noun": f"{run.rows}s"})
     for key in list(run.columns)[:MOST_COLUMNS]:
         values = run.values(key)
-        says_nothing = not any(values) or (key in ("gpu_us", "type") and values == run.values(_TWIN[key]))
-        hidden = key not in ("index", "duration_us") and (says_nothing or _hidden_at_first(run, key))
+        says_nothing = not any(values) or (
+            key in ("gpu_us", "type") and values == run.values("name" if key == "type" else run.time_key)
+        )
+        hidden = key not in ("index", "duration_us", "mean_us") and (says_nothing or _hidden_at_first(run, key))
         table.add(column_of(run, key), values, hidden=hidden)
-        if key == "duration_us":
-            table.add(SHARE, shares_pct(run.numbers(key), totals.duration_us).round(4))
+        if key == run.time_key:
+            table.add(SHARE, shares_pct(run.numbers(key), totals.layers_us).round(4))
     widgets.tables["layers"] = table
-
-
-_TWIN = {"gpu_us": "duration_us", "type": "name"}
 
 
 def _hidden_at_first(run: Run, key: str) -> bool:
@@ -45,6 +44,8 @@ def _hidden_at_first(run: Run, key: str) -> bool:
 def column_of(run: Run, key: str) -> Column:
     """A column, with a label that says so where its values were not recorded as such."""
     column = run.column(key)
+    if key == "duration_us" and run.has("mean_us"):
+        return replace(column, label="Typical time")
     origin = run.origins.get("flops" if column.combine == "ratio of sums" else key)
     return replace(column, label=f"{column.label} ({origin})") if origin else column
 

@@ -17,7 +17,7 @@ _COUNT = Column("count", "Layers", "count")
 
 
 def add(evidence: Evidence, widgets: Widgets) -> None:
-    if evidence.totals.duration_us and (tree := module_tree(evidence.run)):
+    if evidence.totals.layers_us and (tree := module_tree(evidence.run)):
         widgets.tables["modules"], thinned = _tree_table(evidence, tree)
         hint = f"Only the {_MOST_NODES:,} largest boxes are drawn." if thinned else ""
         widgets.charts["modules"] = Chart("icicle", "Time by module", "modules", {"hint": hint})
@@ -47,6 +47,9 @@ def _tree_table(evidence: Evidence, root: Node) -> tuple[Table, bool]:
     table.add(COLUMNS["duration_us"], durations.round(3)).add(_COUNT, [node.count for node in nodes])
     table.add(Column("family", "Mostly"), [max(node.family_us, key=node.family_us.__getitem__) for node in nodes])
     table.add(Column("index", "Slowest layer", "id"), [indices[node.position] for node in nodes])
+    if root.backward_us:
+        backward = Column("backward_pct", "Backward work", "pct", "Of the box's own time.")
+        table.add(backward, [round(100 * node.backward_us / node.duration_us, 1) for node in nodes])
     table.options["anchor"] = "layer"
     return table, bool(waiting)
 
@@ -63,7 +66,7 @@ def _repeats_table(evidence: Evidence, widgets: Widgets) -> Table:
     table = Table(preview=8, options={"noun": "sets"})
     table.add(COLUMNS["type"], [twins.type for twins in groups], links=[f"#twins-{n + 1}" for n in range(len(groups))])
     table.add(_COUNT, [len(twins.positions) for twins in groups])
-    table.add(COLUMNS["duration_us"], sums).add(SHARE, shares_pct(sums, evidence.totals.duration_us))
+    table.add(COLUMNS["duration_us"], sums).add(SHARE, shares_pct(sums, evidence.totals.layers_us))
     table.add(Column("min_us", "Fastest", "us", "The fastest layer of the set."), [min(times) for times, _ in timed])
     table.add(Column("max_us", "Slowest", "us", "The slowest layer of the set."), [max(times) for times, _ in timed])
     table.add(COLUMNS["input_shape"], [twins.input_shape for twins in groups])

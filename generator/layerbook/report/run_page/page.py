@@ -13,7 +13,7 @@ from layerbook.model.notes import DISTORTING
 from layerbook.report import addresses
 from layerbook.report.figures import fact_figures, headline_figures
 from layerbook.report.render import Files, render_page
-from layerbook.report.run_page import gpu, kernels, layers, memory, modules, roofline, steps, time
+from layerbook.report.run_page import gpu, kernels, kinds, layers, memory, modules, roofline, steps, time
 from layerbook.report.run_page.findings import shown_findings
 from layerbook.report.widgets import Widgets
 
@@ -33,14 +33,23 @@ def run_widgets(evidence: Evidence) -> Widgets:
     widgets = Widgets()
     for section in (layers, time, steps, gpu, kernels, memory):
         section.add(evidence.run, evidence.totals, widgets)
+    kinds.add(evidence.run, widgets)
     modules.add(evidence, widgets)
     roofline.add(evidence, widgets)
     return widgets
 
 
 def run_page(evidence: Evidence, overrides: Path | None) -> Files:
+    """With a page of the same sort for each other kind of step."""
+    files = _page_of_kind(evidence, overrides)
+    for other in evidence.run.other_kinds:
+        files |= _page_of_kind(Evidence(other), overrides)
+    return files
+
+
+def _page_of_kind(evidence: Evidence, overrides: Path | None) -> Files:
     run, totals, widgets = evidence.run, evidence.totals, run_widgets(evidence)
-    folder = addresses.run_folder(run.path)
+    folder = addresses.kind_folder(run)
     has_baseline = run.fact("baseline") not in (None, run.path)
     findings = shown_findings(run, find(evidence), widgets)
     model = str(run.fact("model"))
@@ -55,7 +64,8 @@ def run_page(evidence: Evidence, overrides: Path | None) -> Files:
         model_link=addresses.link(folder, addresses.model_folder(model)),
         baseline_link=has_baseline and addresses.link(folder, addresses.change_folder(run.path, "baseline")),
         picker_link=addresses.picker_link(folder, run.path),
-        title=title_of(run.facts),
+        title=title_of(run.facts) + ("" if folder == addresses.run_folder(run.path) else f" · {run.kind}"),
+        kinds=kinds.links(run),
         facts=fact_figures(run),
         figures=headline_figures(run, totals),
         findings=findings,

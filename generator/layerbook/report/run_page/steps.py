@@ -36,14 +36,26 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
         hidden=labels == list(map(str, table.data["index"])),
     )
     table.add(Column("state", "State", "text", "Only steady steps count."), [step.state for step in run.step_rows])
+    has_kinds = len({step.kind for step in run.steady_steps}) > 1
+    if has_kinds:
+        table.add(
+            Column("kind", "Kind", "text", "Steps of one kind run the same things."),
+            [step.kind for step in run.step_rows],
+        )
+    series = [step.kind if has_kinds and step.state == "steady" else step.state for step in run.step_rows]
+    table.add(Column("series", "Counts as"), series, hidden=True)
+    table.add(
+        Column("tokens", "Tokens", "count", "New ones, of all requests."), [step.tokens for step in run.step_rows]
+    )
     for column in _TIMES:
         values = [getattr(step, column.key) for step in run.step_rows]
         table.add(column, values, hidden=not any(values))
     widgets.tables["steps"] = table
     options = {
         "values": ["step_us"],
-        "colour": "state",
-        "tip": ["step", "state"],
+        "colour": "series",
+        "first": run.kind if has_kinds else "steady",
+        "tip": ["step", "kind", "state"],
         "x": "Step",
         "y": "Step time",
         "unit": "us",

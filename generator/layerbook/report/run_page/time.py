@@ -15,10 +15,10 @@ _SLOWEST = 15
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     if run.ordered and run.size > 5:
         spread = {"spread": ["min_us", "max_us"]} if run.has("min_us") else {}
-        widgets.charts["time"] = per_layer(run, "Time", ["duration_us"], **spread)
+        widgets.charts["time"] = per_layer(run, "Time", [run.time_key], **spread)
     elif run.size > 1:
-        widgets.charts["time"] = ranked(f"Time by {run.rows}", "layers", "name", "duration_us")
-    widgets.tables["slowest"] = _slowest_table(run, widgets.tables["layers"])
+        widgets.charts["time"] = ranked(f"Time by {run.rows}", "layers", "name", run.time_key)
+    widgets.tables["slowest"] = slowest_table(run, widgets.tables["layers"])
     families = by_family(run)
     if len(families.labels) > 1:
         widgets.tables["families"] = group_table(families, totals, "family")
@@ -33,15 +33,23 @@ def ranked(title: str, table: str, label: str, value: str) -> Chart:
     return Chart("ranked", title, table, {"label": label, "value": value})
 
 
-def _slowest_table(run: Run, layers: Table) -> Table:
-    positions = slowest(run, _SLOWEST)
+def slowest_table(run: Run, layers: Table, most: int = _SLOWEST, page: str = "") -> Table:
+    positions = slowest(run, most)
     shape = next((key for key in ("shape", "input_shape", "output_shape") if key in layers.data), None)
-    links = [layer_link(layers.data["index"][position]) for position in positions]
-    table = Table(preview=_SLOWEST)
+    links = [page + layer_link(layers.data["index"][position]) for position in positions]
+    table = Table(preview=most)
     shown = {column.key: column for column in layers.shown}
     if all((layers.data.get("type", layers.data["name"])[p] or "") in layers.data["name"][p] for p in positions):
         shown.pop("type", None)  # the names say it already
-    for key in ("index", "name", "duration_us", "share_pct", "host_us", "calls", "type", shape):
+    for key in (
+        "index",
+        "name",
+        *dict.fromkeys([run.time_key, "share_pct", "duration_us"]),
+        "host_us",
+        "calls",
+        "type",
+        shape,
+    ):
         if key in shown:
             values = [layers.data[key][position] for position in positions]
             table.add(shown[key], values, links=links if key == "name" else None)
@@ -57,7 +65,7 @@ def group_table(groups: Groups, totals: Totals, key: str) -> Table:
         table.add(COLUMNS["family"], [families[position] for position in groups.firsts])
     table.add(Column("count", f"{run.rows.capitalize()}s", "count", "How many the group holds."), groups.counts)
     durations = groups.combined("duration_us")
-    table.add(COLUMNS["duration_us"], durations).add(SHARE, shares_pct(durations, totals.duration_us))
+    table.add(COLUMNS["duration_us"], durations).add(SHARE, shares_pct(durations, totals.layers_us))
     for name in ("host_us", "flops", "dram_bytes", "intensity", "occupancy_pct", "allocated_bytes", "output_bytes"):
         if run.has(name):
             table.add(column_of(run, name), groups.combined(name))

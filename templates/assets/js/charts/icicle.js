@@ -21,9 +21,12 @@ CHART_KINDS.icicle = (set, chart, widget) => {
     if (pixels < 0.5) return [];
     const [label, room] = [set.value("label", row), Math.floor((pixels - 10) / 6.3)];
     const share = human((100 * time) / set.value("duration_us", 0), "pct");
-    const text = label.length + share.length + 2 <= room ? `${label}  ${share}` : room > 4 ? shorten(label, room) : "";
+    const backward = set.value("backward_pct", row);
+    const wordings = [`${label}  ${share}`];
+    if (backward && parents.has(row)) wordings.unshift(`${label}  ${share}, ${human(backward, "pct")} of it backward`);
+    const text = wordings.find(({ length }) => length <= room) ?? (room > 4 ? shorten(label, room) : "");
     const right = Math.min(1, left + (pixels - Math.min(1.5, pixels / 3)) / widget.drawnWidth);
-    const tip = { ...set.tip(row, ["label", "duration_us", "count", "family"]), Share: share };
+    const tip = { ...set.tip(row, ["label", "duration_us", "backward_pct", "count", "family"]), Share: share };
     return [{ row, depth, left, right, text, tip, series: set.value("family", row) }];
   });
   const zoomTo = (row) => {

@@ -18,7 +18,7 @@ CHART_KINDS.sequence = (set, chart, widget) => {
     const [left, right] = [index(group[0]) - 0.5, index(group.at(-1)) + 0.5];
     const link = set.link("index", row);
     const [low = 0, high = 0] = (chart.spread ?? []).map((key) => set.value(key, row));
-    const keys = chart.tip ?? ["index", "name", "type", "shape", "input_shape", "duration_us", "share_pct"];
+    const keys = chart.tip ?? ["index", "name", "type", "shape", "input_shape", "duration_us", "mean_us", "share_pct"];
     const tip = set.tip(row, [...keys, ...chart.values, ...(chart.spread ?? [])]);
     slots.push({ left, right, middle: (left + right) / 2, low, high, tip, link });
     let bottom = 0;
@@ -43,7 +43,7 @@ CHART_KINDS.sequence = (set, chart, widget) => {
     names: chart,
     params: { span },
     series: stacked ? chart.values.map((key) => set.byKey.get(key).label)
-      : chart.colour ? [...new Set(["steady", ...rows.map(({ series }) => series)])] : presentFamilies(rows),
+      : chart.colour ? [...new Set([chart.first, ...rows.map(({ series }) => series)])] : presentFamilies(rows),
     hint: hints.filter(Boolean).join(" "),
     controls: zoom ? [button("Reset zoom", () => zoomTo(null))] : [],
     click: (datum) => widget.state.dragged || follow(datum.link),

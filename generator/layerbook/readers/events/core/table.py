@@ -74,10 +74,10 @@ class Events:
         """What `read` makes of each row's kind. Rows of one kind are read once."""
         return Coded(self.kinds, self.kind).take(rows).map(read)
 
-    def only(self, kept: Mask) -> Events:
+    def only(self, rows: Ints) -> Events:
         """Some of the rows. `kinds` still lists those of all."""
         columns = ("kind", "start", "end", "correlation", "sequence", "serial", "address", "detail")
-        changes: dict[str, Any] = {name: getattr(self, name)[kept] for name in columns}
+        changes: dict[str, Any] = {name: getattr(self, name)[rows] for name in columns}
         return replace(self, **changes)
 
     def each(self, rows: Ints, read: Callable[[int], _Value]) -> list[_Value]:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from layerbook.model.arrays import NONE, Ints, places_among, through
 from layerbook.model.codes import Coded, numbered
-from layerbook.model.trace import RuntimeCalls, RuntimeRole, Work
+from layerbook.model.trace import Calls, RuntimeCalls, RuntimeRole, Scope, Work
 from layerbook.readers.events.core.filling import work_of
 from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.pytorch import vocabulary
 from layerbook.readers.events.pytorch.layers import Layers
+from layerbook.readers.events.pytorch.scopes import Path, Scopes, phase_of
 
 _OCCUPANCY = "est. achieved occupancy %"
 ARGUMENTS = ("device", _OCCUPANCY)
+_FASTEST_CPU_FLOPS_PER_NS = 5000  # 5 TFLOP/s
 
 
 def device_side(
@@ -41,6 +45,36 @@ def device_side(
     work.launch = through(places_among(kept), launch)
     work.call = through(runtime.call, work.launch)
     return work, runtime
+
+
+def scopes_of_orphans(work: Work, runtime: RuntimeCalls, scopes: Scopes) -> Coded[Scope | None]:
+    """Work that no operator launched belongs to the annotations and modules around its launch."""
+    orphans = np.flatnonzero((work.call == NONE) & (work.launch != NONE))
+    launch = work.launch[orphans]
+    found = Coded.of(scopes.around(runtime.thread[launch], runtime.start[launch], runtime.start[launch])).map(_scope)
+    codes = np.zeros(len(work), np.int64)
+    codes[orphans] = found.codes + 1
+    return Coded([None, *found.values], codes)
+
+
+def _scope(path: Path) -> Scope | None:
+    # With no node of autograd around it, only an annotation's name can tell that work is backward.
+    backward = any(re.search(r"(?i)\bbackward\b", part) for part in path)
+    return Scope("/".join(path), phase_of(path, backward=backward)) if path else None
+
+
+def mark_host_arithmetic(calls: Calls, work: Work, calls_using_runtime: Ints) -> None:
+    """A product that never calls the GPU's runtime ran on the CPU, and its time is the host's.
+
+    Some publishers thin out a trace's launches, so a speed that no CPU reaches overrules that.
+    """
+    if not (work.call != NONE).any():
+        return
+    flops = calls.signature.numbers(lambda signature: signature.flops)
+    on_host = flops <= _FASTEST_CPU_FLOPS_PER_NS * calls.host_ns
+    on_host[calls_using_runtime[calls_using_runtime != NONE]] = False
+    if on_host.any():
+        calls.label = calls.label.unless(on_host, calls.label.map(lambda label: label._replace(on_host=True)))
 
 
 def _occupancy(events: Events, row: int) -> float | None:

@@ -6,21 +6,25 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+import numpy as np
+
 from layerbook.model.arrays import NONE, Ints
 from layerbook.model.facts import Facts, facts_from
 from layerbook.model.notes import Code, Note
-from layerbook.model.trace import SpanRole, Spans, Trace
+from layerbook.model.trace import Mark, SpanRole, Spans, Trace
 from layerbook.readers.events.core.filling import launches_of, marks_of, spans_of
-from layerbook.readers.events.core.nesting import nest, operator_table
+from layerbook.readers.events.core.nesting import Forest, nest, operator_table
+from layerbook.readers.events.core.step_spans import STEP_NAME, step_spans
 from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.events.pytorch import collectives, counters, device, memory, vocabulary
 from layerbook.readers.events.pytorch.compiler import compilations_of
 from layerbook.readers.events.pytorch.frames import frames_of
 from layerbook.readers.events.pytorch.layers import Layers, find_layers
+from layerbook.readers.events.pytorch.processes import split_by_process
 from layerbook.readers.events.pytorch.scopes import Scopes
 
 ARGUMENTS = (
-    *("Input Dims", "Input dims", "Input type", "Concrete Inputs"),
+    *("Input Dims", "Input dims", "Input type", "Concrete Inputs", "rank"),
     *device.ARGUMENTS,
     *memory.ARGUMENTS,
     *counters.ARGUMENTS,
@@ -36,20 +40,32 @@ def recognise(events: Events) -> bool:
 
 
 def traces(events: Events) -> list[Trace]:
-    return [_trace(events)]
+    processes = split_by_process(events)
+    found = [_trace(process.events) for process in processes]
+    if len(found) > 1:
+        for place, (trace, process) in enumerate(zip(found, processes, strict=True), 1):
+            trace.facts |= {"rank": process.rank}
+            text = f"The file merges {len(found)} processes, and this is number {place}. A site has a page for each."
+            trace.notes.append(Note(Code.SEVERAL_PROCESSES, text))
+    return found
 
 
 def _trace(events: Events) -> Trace:
-    steps = events.spans(vocabulary.is_step)
-    marks = marks_of(events, steps, (name.removeprefix(vocabulary.STEP) for name in events.names(steps)))
-    scopes = Scopes(events, events.spans(vocabulary.is_annotation), events.spans(vocabulary.is_module), len(marks))
+    operators = nest(events, events.spans(vocabulary.is_operator))
+    annotations = events.spans(vocabulary.is_annotation)
+    marks, step_rows = _marks(events, annotations, operators)
+    modules = events.spans(vocabulary.is_module)
+    if _frames_break_off(events, modules, operators, marks):
+        modules = modules[:0]
+    scopes = Scopes(events, annotations[~np.isin(annotations, step_rows)], modules, len(marks))
     work_rows = events.spans(lambda kind: vocabulary.is_kernel(kind) or vocabulary.is_copy(kind))
     api_rows = events.spans(vocabulary.is_api_call)
     # `External id` names the operator in some versions and an unrelated one in others; the launch is always right.
     launch = launches_of(events, work_rows, api_rows)
-    operators = nest(events, events.spans(vocabulary.is_operator))
     layers = find_layers(events, operators, scopes, api_rows[launch[launch != NONE]])
     work, runtime = device.device_side(events, layers, work_rows, api_rows, launch)
+    work.scope = device.scopes_of_orphans(work, runtime, scopes)
+    device.mark_host_arithmetic(layers.calls, work, layers.call_at(events, api_rows))
     trace = Trace(
         format="pytorch",
         producer="PyTorch profiler",
@@ -64,12 +80,35 @@ def _trace(events: Events) -> Trace:
         world_size=_of_the_job(events, "world_size"),
         facts=_facts(events, work_rows),
         origins={"flops": "estimated", "tensor_bytes": "estimated", "occupancy_pct": "estimated"},
-        notes=_notes(events),
+        notes=_notes(events, has_marks=bool(marks), has_modules=len(modules) > 0),
+        cold_start=not any(map(vocabulary.is_step, events.kinds)),  # only a schedule warms up before it records
     )
     trace.collectives = collectives.collectives_of(events, trace, work_rows)
     memory.add_allocations(trace, events, layers)
     counters.add_counted_flops(trace, events, layers)
     return trace
+
+
+def _marks(events: Events, annotations: Ints, operators: Forest) -> tuple[list[Mark], Ints]:
+    """The schedule's steps, or else the program's own annotations of them; and their events."""
+    rows = events.spans(vocabulary.is_step)
+    if len(rows):
+        return marks_of(events, rows, (name.removeprefix(vocabulary.STEP) for name in events.names(rows))), rows
+    named = annotations[events.coded(annotations, lambda kind: kind.name).where(STEP_NAME.fullmatch)]
+    rows = step_spans(events, named, operators.rows)
+    return marks_of(events, rows, map(str, range(1, len(rows) + 1))), rows
+
+
+def _frames_break_off(events: Events, modules: Ints, operators: Forest, marks: list[Mark]) -> bool:
+    """Python's frames are written after the operators, so a file that is cut short may have them for only some steps.
+
+    A layer would then have one name in those steps and another in the rest.
+    """
+    if not (events.cut_short and len(modules) and len(operators)):
+        return False
+    last_operator = int(operators.start.max())
+    last_step = max((mark.start for mark in marks if mark.start <= last_operator), default=last_operator)
+    return int(events.start[modules].max()) < last_step
 
 
 def _spans(events: Events, layers: Layers) -> Spans:
@@ -114,7 +153,7 @@ def _gpu_name(events: Events, work_rows: Ints) -> str | None:
     return next(iter(names.values())) if len(set(names.values())) == 1 else None
 
 
-def _notes(events: Events) -> list[Note]:
+def _notes(events: Events, *, has_marks: bool, has_modules: bool) -> list[Note]:
     def has(test: Callable[[Kind], bool]) -> bool:
         return any(map(test, events.kinds))
 
@@ -126,9 +165,11 @@ def _notes(events: Events) -> list[Note]:
     elif has(lambda kind: kind.name == "aten::convolution") and not any(b"Concrete" in one for one in events.details):
         text = "This version of PyTorch records no strides, so the FLOPs of convolutions are unknown."
         notes.append(Note(Code.NO_STRIDES, text))
-    if not has(vocabulary.is_module):
+    if not has_modules and has(vocabulary.is_module):
+        notes.append(Note(Code.NO_MODULES, "Its modules break off where the file does, so none is used."))
+    elif not has_modules:
         notes.append(Note(Code.NO_MODULES, "It names no modules. Record with with_stack=True."))
-    if not has(vocabulary.is_step):
+    if not has_marks:
         text = "It marks no steps, so first-call set-up may be in it. Record with a schedule."
         notes.append(Note(Code.NO_STEPS, text))
     if has(lambda kind: "GraphLaunch" in kind.name):

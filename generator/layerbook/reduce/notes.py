@@ -1,0 +1,72 @@
+"""Says what was done to a trace on its way to a table: nothing is set aside or merged in silence."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from layerbook.model.arrays import NONE
+from layerbook.model.notes import Code, Note
+from layerbook.model.run import Step
+from layerbook.model.stepping import Stepping
+from layerbook.model.trace import Trace
+from layerbook.model.units import counted, human, listed
+from layerbook.reduce.kinds import VARIOUS
+from layerbook.reduce.layers import LayerTable
+from layerbook.reduce.lineup import Lineup
+from layerbook.reduce.ownership import NO_OPERATOR
+
+_WHY_SET_ASIDE = {"warm-up": "as warm-up", "stub": "as nearly empty", "incomplete": "as incomplete"}
+
+
+def notes_on_steps(trace: Trace, stepping: Stepping, steps: list[Step]) -> list[Note]:
+    notes = []
+    if trace.cut_short:
+        text = "Only its whole steps count, and even those may lack events that the profiler writes last"
+        notes.append(Note(Code.CUT_SHORT, f"The file is cut short. {text}, such as GPU kernels."))
+    if stepping.origin == "inferred":
+        text = f"Its {len(steps):,} steps are inferred from the way that its calls repeat."
+        notes.append(Note(Code.STEPS_INFERRED, f"{text} If that is wrong, declare `steps` in a .meta.yml."))
+    kinds = Counter(step.kind for step in steps if step.state == "steady")
+    if len(kinds) > 1:
+        each = listed([f"{kind} ({count:,})" for kind, count in kinds.items()], 10)
+        rest = f" There are too many to list, so “{VARIOUS}” blends the rarest." if VARIOUS in kinds else ""
+        notes.append(
+            Note(Code.SEVERAL_KINDS, f"Its steps are of {len(kinds)} kinds, each with its own layers: {each}.{rest}")
+        )
+    for state, why in _WHY_SET_ASIDE.items():
+        if labels := [step.label for step in steps if step.state == state]:
+            notes.append(
+                Note(Code.STEPS_SET_ASIDE, f"Set aside {why}: step{'s' * (len(labels) > 1)} {listed(labels)}.")
+            )
+    outside_us = trace.call_us[stepping.call_step == NONE]
+    if np.nansum(outside_us) > 0:
+        amount = f"{counted(len(outside_us), 'call')}, {human(float(np.nansum(outside_us)), 'us')} in all"
+        notes.append(Note(Code.OUTSIDE_STEPS, f"Outside all steps, and so in no layer: {amount}."))
+    return notes
+
+
+def notes_on_layers(trace: Trace, lineup: Lineup, table: LayerTable) -> list[Note]:
+    notes = []
+    if lineup.step_count > 1:
+        text = f"Sums and shares are means over {lineup.step_count:,} steady steps. A layer's own time is its median."
+        notes.append(Note(Code.MEANING_OF_TIME, text))
+    if rare := int(table.rare.sum()):
+        text = f"{counted(rare, 'layer')} ran in only some of the steps; their time is a mean over all."
+        notes.append(Note(Code.RARE_LAYERS, text))
+    if resized := int(table.resized.sum()):
+        text = "Their most common shapes are shown, and their time, FLOPs and bytes are means."
+        notes.append(
+            Note(Code.VARYING_SHAPES, f"The shapes of {counted(resized, 'layer')} differ between steps. {text}")
+        )
+    if lineup.folded:
+        text = "There are too many calls for a row each, so calls of one name in one module share a row."
+        notes.append(Note(Code.FOLDED_LAYERS, text))
+    if (devices := len(np.unique(trace.work.device))) > 1:
+        text = f"{devices} GPUs did work. Layers add up all of it; busy and idle time are the busiest GPU's."
+        notes.append(Note(Code.SEVERAL_DEVICES, text))
+    if NO_OPERATOR in table.columns.get("module", ()):
+        text = f"GPU work that no recorded operator or annotation launched stands by its kernel, in “{NO_OPERATOR}”."
+        notes.append(Note(Code.NO_OPERATOR, text))
+    return notes

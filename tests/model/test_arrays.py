@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import make_run
+from layerbook.model.arrays import occurrence, places_among, rows_by_group, sums_by_group, through
+from layerbook.model.codes import Coded
+from layerbook.model.intervals import Intervals
+from layerbook.model.stored.packing import pack, unpack
+
+A = np.array
+
+
+def test_the_index_tricks_do_what_their_examples_say():
+    assert through(A([7, 8]), A([1, -1])).tolist() == [8, -1]
+    assert places_among(A([True, False, True])).tolist() == [0, -1, 1]
+    assert occurrence(A([5, 7, 5, 5])).tolist() == [0, 0, 1, 2]
+    assert [rows.tolist() for rows in rows_by_group(A([1, -1, 0, 1]), 2)] == [[2], [0, 3]]
+    assert sums_by_group(A([1, -1, 1]), A([2, 9, 3]), 2).tolist() == [0, 5]
+
+
+def test_a_coded_column_acts_like_its_list():
+    column = Coded.of("abca")
+    assert (column + Coded.of("cd")).tolist() == list("abcacd")
+    assert column.take(A([3, 2])).tolist() == ["a", "c"]
+    assert column.unless(A([False, True, False, True]), column.map(str.upper)).tolist() == list("aBcA")
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 9)), max_size=8), st.integers(0, 50), st.integers(0, 20))
+def test_intervals_hold_the_moments_of_their_spans(spans, begin, length):
+    moments = {moment for start, time in spans for moment in range(start, start + time)}
+    start, time = A(spans, dtype=np.int64).reshape(-1, 2).T
+    union = Intervals.union(start, start + time)
+    assert set(np.flatnonzero(union.holds(np.arange(60)))) == moments
+    assert union.covered_ns(A([begin]), A([begin + length])) == [len(moments & set(range(begin, begin + length)))]
+
+
+@given(st.lists(st.integers(-(2**62), 2**62) | st.integers(-9, 9).map(lambda number: number * 1000)))
+def test_packed_numbers_come_back(numbers):
+    assert unpack(pack(A(numbers, dtype=np.int64)), len(numbers)).tolist() == numbers
+
+
+def test_a_misspelt_column_is_an_error():
+    with pytest.raises(KeyError, match="duraton_us"):
+        make_run([("a", 1, 1)], "name duration_us duraton_us")
+    run = make_run([("a", "Conv", 1)])
+    for ask in (run.has, run.values, run.numbers):
+        with pytest.raises(KeyError, match="gpu_ms"):
+            ask("gpu_ms")
+    assert not run.has("gpu_us")
