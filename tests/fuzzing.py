@@ -4,6 +4,7 @@ For a longer hunt than the tests make: python tests/fuzzing.py ROUNDS FILE...
 """
 
 import gzip
+import math
 import random
 import re
 import sys
@@ -19,6 +20,7 @@ import layerbook
 from layerbook.analysis.compare import compare
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.summary import summarise
+from layerbook.analysis.timing.replay import Change
 from layerbook.collection.loader import entry_of_file, run_of
 from layerbook.model import stored
 from layerbook.report.comparison.as_markdown import as_markdown
@@ -27,6 +29,7 @@ from layerbook.report.find import searchable
 from layerbook.report.model_page import model_page
 from layerbook.report.overview import overview_page
 from layerbook.report.run_json import run_json
+from layerbook.report.run_markdown import run_markdown
 from layerbook.report.run_page import run_page
 
 NUMBER = re.compile(rb"-?\d+(?:\.\d+)?")
@@ -104,7 +107,16 @@ def exercise(path, original):
         return None
     assert not any(time is not None and not 0 <= time < float("inf") for time in run.values("duration_us"))
     evidence, result = Evidence(run), compare(original, run)
-    run_page(evidence, None), searchable(run), comparison_page(result, "changes/x", None), as_markdown(result)
+    if timing := evidence.timing:
+        assert math.isclose(timing.step_us, evidence.totals.mean_step_us, rel_tol=1e-6, abs_tol=1e-6)
+        assert math.isclose(timing.predict_us(Change()), timing.step_us, rel_tol=0.02, abs_tol=1e-3)
+    (
+        run_markdown(run),
+        run_page(evidence, None),
+        searchable(run),
+        comparison_page(result, "changes/x", None),
+        as_markdown(result),
+    )
     with entry_of_file(path) as entry:
         exported = run_of(stored.decode(stored.encode(entry.read())), entry)
     assert msgspec.json.encode(run_json(exported)) == msgspec.json.encode(run_json(run))

@@ -96,7 +96,16 @@ CASES = {  # rule: a run on which it fires, and a near one on which it stays qui
 }
 
 
-@pytest.mark.parametrize("rule", [rule.name for rule in RULES])
+NEED_A_TRACE = {
+    "data-loading",
+    "compilation",
+    "blocking-call",
+    "slow-host-call",
+    "missing-work",
+}  # in timing/test_advice.py
+
+
+@pytest.mark.parametrize("rule", [rule.name for rule in RULES if rule.name not in NEED_A_TRACE])
 def test_each_rule_fires_and_stays_quiet(rule):
     loud, quiet = CASES[rule]
     assert rule in found(loud)

@@ -54,8 +54,13 @@ def main() -> None:
     "--kind", metavar="KIND", help="The kind of step whose layers to show. By default, the one with most time."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print every layer and figure as one JSON object.")
-def show(file: Path, kind: str | None, as_json: bool) -> None:
+@click.option(
+    "--markdown", "as_markdown", is_flag=True, help="Print about a page, for a pull request or a coding agent."
+)
+def show(file: Path, kind: str | None, as_json: bool, as_markdown: bool) -> None:
     """Show one run in the terminal."""
+    if as_json and as_markdown:
+        raise click.UsageError("choose one of --json and --markdown")
     from layerbook.cli import output
     from layerbook.collection.loader import load_file
 
@@ -64,11 +69,38 @@ def show(file: Path, kind: str | None, as_json: bool) -> None:
         from layerbook.report.run_json import run_json
 
         output.print_json(run_json(run))
+    elif as_markdown:
+        from layerbook.report.run_markdown import run_markdown
+
+        click.echo(run_markdown(run).encode(), nl=False)
     else:
         from layerbook.cli.print_run import print_run
 
         print_run(run)
     output.warn_of_losses(run)
+
+
+@main.command()
+@click.argument("file", type=_PATH)
+@click.option(
+    "--scale", "scales", metavar="WHAT=FACTOR", multiple=True, help="Multiply some time by a factor. May be repeated."
+)
+@click.argument("further", metavar="[WHAT=FACTOR]...", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print the recorded and the predicted step as one JSON object.")
+def whatif(file: Path, scales: tuple[str, ...], further: tuple[str, ...], as_json: bool) -> None:
+    """Predict the step after a change, by replaying the trace.
+
+    WHAT is a family such as matmul, module:TEXT, kernel:TEXT, one of data-loading, compilation, operators and python,
+    or synchronisation. A factor of 0.5 is twice as fast, and 0 takes the time away.
+    """
+    from layerbook.analysis.timing.scales import parse_scale
+    from layerbook.cli.whatif import print_whatif
+
+    try:
+        parsed = list(map(parse_scale, scales + further))
+    except ValueError as error:
+        raise click.BadParameter(printable(str(error)), param_hint="--scale") from None
+    print_whatif(file, parsed, as_json=as_json)
 
 
 def _percent(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:

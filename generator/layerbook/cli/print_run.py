@@ -5,28 +5,70 @@ from __future__ import annotations
 from layerbook.analysis.breakdown import by_family, slowest
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.peak_memory import peak_of
+from layerbook.analysis.timing.options import caveats_of
 from layerbook.analysis.totals import shares_pct
 from layerbook.cli.printer import Printer
 from layerbook.model.kinds import kinds_of
 from layerbook.model.run import Run
 from layerbook.model.units import human, listed
-from layerbook.report.figures import fact_figures, gain_text, headline_figures
+from layerbook.report.budget import budget_title, helps, python_by_function, shares
+from layerbook.report.figures import fact_figures, gain_text, headline_figures, largest_holdings, peak_sentence
+
+_BAR_CELLS = 40
+
+
+def _print_budget(out: Printer, evidence: Evidence) -> None:
+    if evidence.timing and (parts := shares(evidence.timing)):
+        out.heading(budget_title(evidence.run, evidence.timing))
+        rows = (
+            [
+                one.part.label,
+                human(one.time_us, "us"),
+                human(one.share_pct, "pct"),
+                "#" * round(one.share_pct * _BAR_CELLS / 100),
+            ]
+            for one in parts
+        )
+        out.table(["", ">", ">", ""], rows)
 
 
 def _print_findings(out: Printer, evidence: Evidence) -> None:
     findings = find(evidence)
-    for title, kinds in (("What to look at first", ("headline", "fix")), ("Doubts about the measurement", ("doubt",))):
+    # With a budget, the largest family need not be what holds the step up.
+    first = ("fix",) if evidence.timing else ("headline", "fix")
+    for title, kinds in (("What to look at first", first), ("Doubts about the measurement", ("doubt",))):
         rows = []
         for one in (finding for finding in findings if finding.kind in kinds):
-            places = (
-                f" See {listed([f'#{index}' for index in one.layers])}."
-                if one.layers and one.kind != "headline"
-                else ""
-            )
-            rows.append([one.rule, gain_text(one), one.message + places])
+            has_places = one.layers and one.kind != "headline"
+            places = f" See {listed([f'#{index}' for index in one.layers])}." if has_places else ""
+            rows.append([one.rule, "" if one.prediction else gain_text(one), one.full_message + places])
         if rows:
             out.heading(title)
             out.table([">", ">", ""], rows)
+
+
+def _print_help(out: Printer, evidence: Evidence) -> None:
+    if evidence.timing and (options := helps(evidence)):
+        out.heading("What would help")
+        rows = (
+            [one.label, human(one.predicted_us, "us"), human(one.change_pct, "change_pct"), one.options]
+            for one in options
+        )
+        out.table(["Change", ">Predicted", ">Against now", "With layerbook whatif"], rows)
+        for caveat in caveats_of(evidence.timing):
+            out.line(caveat)
+    if functions := python_by_function(evidence.timing):
+        out.heading("Python by function")
+        rows = ([one.name, one.place or "", human(one.time_us, "us"), human(one.share_pct, "pct")] for one in functions)
+        out.table(["Function", "Source", ">Time", ">Of the step"], rows)
+
+
+def _print_peak(out: Printer, run: Run) -> None:
+    if peak := peak_of(run):
+        out.heading("Memory at the peak")
+        out.line(peak_sentence(peak))
+        out.table(["", ">"], ([owner, human(size, "bytes")] for owner, size in largest_holdings(peak)))
 
 
 def _print_kinds(out: Printer, run: Run) -> None:
@@ -52,8 +94,10 @@ def print_run(run: Run) -> None:
     out.line("; ".join(f"{f.label}: {f.value}" + (f" ({f.remark})" if f.remark else "") for f in fact_figures(run)))
     out.line()
     out.table(["", ">", ""], headline_figures(run, totals))
+    _print_budget(out, evidence)
     _print_kinds(out, run)
     _print_findings(out, evidence)
+    _print_help(out, evidence)
 
     families = by_family(run)
     durations = families.combined("duration_us")
@@ -65,15 +109,16 @@ def print_run(run: Run) -> None:
     )
 
     indices, names, types, times = map(run.values, ("index", "name", "type", run.time_key))
-    shares = shares_pct(run.numbers(run.time_key), totals.layers_us)
+    layer_shares = shares_pct(run.numbers(run.time_key), totals.layers_us)
     out.heading(f"Slowest {run.rows}s")
     out.table(
         [">#", "Name", "Type", ">Time", ">Share"],
         (
-            [str(indices[p]), names[p], types[p] or "", human(times[p], "us"), human(shares[p], "pct")]
+            [str(indices[p]), names[p], types[p] or "", human(times[p], "us"), human(layer_shares[p], "pct")]
             for p in slowest(run, 10)
         ),
     )
+    _print_peak(out, run)
     if notes := [note.text for note in run.notes if note.kind in ("reading", "limit")]:
         out.heading("About this trace")
         for note in notes:

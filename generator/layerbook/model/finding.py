@@ -2,18 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from layerbook.model.arrays import Mask
+from layerbook.model.units import human
 
 # A headline and doubts about the measurement stand outside the ranking of what to fix.
 FindingKind = Literal["headline", "fix", "doubt"]
 
 
-class Finding(Struct):
+class Prediction(NamedTuple):
+    """The mean step as recorded, and as a replay gives it once a cause is taken away."""
+
+    condition: str  # such as "without the loader"
+    step_us: float
+    predicted_us: float
+    is_held_back: bool = False  # it saves far less than the time that it takes away
+
+    def __str__(self) -> str:
+        times = f"{human(self.step_us, 'us')} to about {human(self.predicted_us, 'us')}"
+        return f"Predicted {self.condition}: {times}" + (
+            ", where other work sets the pace" if self.is_held_back else ""
+        )
+
+
+@dataclass
+class Finding:
     rule: str
     kind: FindingKind
     message: str
     layers: list[int]  # their indices
-    at_stake_us: float | None
-    max_gain: float | None  # the speed-up if all the time at stake went away
+    at_stake_us: float | None  # the predicted saving; or, where there can be no replay, all the time in question
+    max_gain: float | None  # the speed-up if the time at stake went away
+    prediction: Prediction | None = None
+    source: str | None = None  # such as train.py:88
+    slices: Mask | None = None  # where it shows in the trace's timeline, unless its layers say so
+
+    @property
+    def full_message(self) -> str:
+        return f"{self.message} {self.prediction}." if self.prediction else self.message

@@ -13,6 +13,9 @@ _FUNCTOR = re.compile(
     r"\b(cutlass_\w+|\w+_kernel_(?:cuda|impl)\w*|\w+KernelImpl|(?![AB]UnaryFunctor|BinaryFunctor|BinaryOp)\w*Functor\w*"
     r"|launch_\w+|\w+Ops|Gemm\w+|Flash\w+|(?!gpu_kernel)\w+_(?:kernel|cuda))\b"
 )
+# DeepEP's kernels have plain names, such as `dispatch` and `combine`. One of them only counts tokens.
+_EXPERT_EXCHANGE = re.compile(r"\b(?:deep_ep|dpsk::ep)::(?!(?:\w+::)*get_dispatch_layout)")
+_COLLECTIVE_WORDS = re.compile(r"all_reduce|all_gather|reduce_scatter|all_to_all")
 _PLUMBING = re.compile(r"gpu_kernel|elementwise|_apply_kernel|reduce_kernel")
 
 
@@ -47,6 +50,10 @@ def _demangled(name: str) -> str:
 
 def kernel_family(name: str) -> str:
     """Kernels have no type, so this is a guess from the name."""
+    if _EXPERT_EXCHANGE.search(name[:400]):
+        return "communication"
     short = short_kernel_name(name)
+    if short.startswith("triton_"):  # Inductor names a kernel after its neighbours too, but compiles no collective
+        short = _COLLECTIVE_WORDS.sub("", short)
     inner = family_of_type(short.partition("<")[2])
     return inner if inner != "other" else family_of_type(short)

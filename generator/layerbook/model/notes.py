@@ -35,6 +35,7 @@ class Code(Enum):
     STEPS_INFERRED = "steps-inferred", "reading"
     SEVERAL_KINDS = "several-kinds", "reading"
     VARYING_SHAPES = "varying-shapes", "reading"
+    COMPILER_CALLS = "compiler-calls", "reading"
     RARE_LAYERS = "rare-layers", "reading"
     FOLDED_LAYERS = "folded-layers", "reading"
 
@@ -56,6 +57,7 @@ class Code(Enum):
 
     # Why its times may mislead
     NO_KERNELS = "no-kernels", "doubt"
+    GRAPH_CAPTURE = "graph-capture", "doubt"
     COUNTER_MODE = "counter-mode", "doubt"
 
     # What is lost, or plainly wrong
@@ -79,7 +81,7 @@ class Code(Enum):
 
 
 # The recorded times are not those of the real work: nothing is ranked by them, and no rate is worked out.
-DISTORTING = frozenset({Code.NO_KERNELS, Code.COUNTER_MODE, Code.EXPORTED_DOUBT})
+DISTORTING = frozenset({Code.NO_KERNELS, Code.GRAPH_CAPTURE, Code.COUNTER_MODE, Code.EXPORTED_DOUBT})
 
 # The file's owner should mend something: these go to standard error, and fail a strict build.
 PROBLEMS = frozenset(

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from layerbook.model.arrays import Floats
+from layerbook.model.arrays import Floats, Ints
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.facts import Facts, Value
 from layerbook.model.notes import Code, Note
@@ -127,6 +127,8 @@ class Run:
     path: str = ""
     trace: Trace | None = None  # tables have none
     stepping: Stepping | None = None
+    call_layer: Ints | None = None  # for each call of the trace, the position of its layer, or NONE
+    steps_per_row: int = 1  # where one row of `step_rows` is the mean of steps that cannot be told apart
     kind: str = ONLY_KIND  # the kind of step that its layers are of
     other_kinds: list[Run] = field(default_factory=list)  # only the kind that holds most of the time lists them
     part_count: int = 1  # how many runs its file holds, this one included

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints
+from layerbook.model.arrays import NONE, Floats, Ints
 from layerbook.model.trace import Mark
+
+Times = TypeVar("Times", Ints, Floats)  # recorded, or predicted
 
 # Where the marks came from. A trace with none is one step, the whole capture.
 MarkOrigin = Literal["recorded", "declared", "inferred", "capture"]
@@ -34,8 +36,8 @@ def run_side_by_side(marks: list[Mark]) -> bool:
 
 
 def step_windows(
-    mark_start: Ints, mark_end: Ints, work_step: Ints, work_end: Ints, backlog_end: int | None, *, concurrent: bool
-) -> tuple[Ints, Ints]:
+    mark_start: Times, mark_end: Times, work_step: Ints, work_end: Times, backlog_end: float | None, *, concurrent: bool
+) -> tuple[Times, Times]:
     """When each step begins and finishes. It finishes with the last of the work that it queued.
 
     Where that work runs behind the host, a step begins once the one before it has finished, and the first once the

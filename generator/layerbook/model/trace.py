@@ -17,6 +17,7 @@ from layerbook.model.arrays import NONE, Floats, Ints, Mask, sums_by_group, thro
 from layerbook.model.codes import Coded
 from layerbook.model.facts import Facts
 from layerbook.model.families import family_of_name, family_of_type
+from layerbook.model.intervals import Intervals
 from layerbook.model.kernel_names import kernel_family
 from layerbook.model.notes import Note
 from layerbook.model.run import ColumnOrigin, Operator
@@ -71,6 +72,11 @@ class SourceLine(NamedTuple):
     file: str  # its name, never a path
     line: int
     function: str
+
+    @property
+    def place(self) -> str:
+        """PyTorch records the line at which the function begins."""
+        return f"{self.file}:{self.line}"
 
 
 class Mark(NamedTuple):
@@ -261,6 +267,7 @@ class Trace:
     collectives: Collectives = field(default_factory=Collectives)
     allocations: Allocations = field(default_factory=Allocations)
     peak_memory_bytes: float | None = None
+    loader_has_workers: bool | None = None  # None where the trace does not say
     world_size: int | None = None  # of its job; its own rank is a fact
     cold_start: bool = False  # the producer records from the very first step, which sets things up
     cut_short: bool = False
@@ -296,6 +303,13 @@ class Trace:
         devices, device = np.unique(self.work.device, return_inverse=True)
         busiest: Mask = device == np.bincount(device, self.work.end - self.work.start, max(1, len(devices))).argmax()
         return busiest
+
+    @cached_property
+    def in_compiler(self) -> Mask:
+        """The calls that a compiler made, as it traced or tuned the model. They are no layers of it."""
+        compiling = self.spans.role.where(lambda role: role == SpanRole.COMPILING)
+        inside = Intervals.union(self.spans.start[compiling], self.spans.end[compiling]).holds(self.calls.start)
+        return inside if not inside.all() else ~inside
 
     @cached_property
     def communicates(self) -> Mask:

@@ -11,7 +11,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from layerbook.report.render import TEMPLATES
 
 _SHIM = "search/offline.js"  # Material's own `offline` plugin does this job with a script from a CDN
-_UNSEARCHED = re.compile(r"<(div|dl|p|small|table)\b[^>]* data-search-exclude>.*?</\1>|<[^>]*>", re.DOTALL)
+_UNSEARCHED = re.compile(r"<(div|dl|figure|p|small|table)\b[^>]* data-search-exclude>.*?</\1>|<[^>]*>", re.DOTALL)
 
 
 def searched_part(html: str) -> str:

@@ -40,7 +40,10 @@ def notes_on_steps(trace: Trace, stepping: Stepping, steps: list[Step]) -> list[
             notes.append(
                 Note(Code.STEPS_SET_ASIDE, f"Set aside {why}: step{'s' * (len(labels) > 1)} {listed(labels)}.")
             )
-    outside_us = trace.call_us[stepping.call_step == NONE]
+    if compiler_calls := int(trace.in_compiler.sum()):
+        text = f"The compiler's own calls, {compiler_calls:,} of them, count as compilation and are no layers."
+        notes.append(Note(Code.COMPILER_CALLS, text))
+    outside_us = trace.call_us[(stepping.call_step == NONE) & ~trace.in_compiler]
     if np.nansum(outside_us) > 0:
         amount = f"{counted(len(outside_us), 'call')}, {human(float(np.nansum(outside_us)), 'us')} in all"
         notes.append(Note(Code.OUTSIDE_STEPS, f"Outside all steps, and so in no layer: {amount}."))

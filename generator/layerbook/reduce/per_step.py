@@ -22,6 +22,7 @@ def per_step(run: Run, steps: int) -> Run:
     return replace(
         run,
         basis="step",
+        steps_per_row=steps,
         columns=run.columns | {key: run.columns[key] / steps for key in summed},
         layer_kernels=[
             structs.replace(part, launches=part.launches / steps, duration_us=part.duration_us / steps)

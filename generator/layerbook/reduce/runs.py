@@ -62,6 +62,7 @@ def reduce_trace(trace: Trace, declared_steps: int | None, declared_warm_up: int
                 notes=[*step_notes, *notes_on_layers(trace, lineup, table), *trace.notes],
                 trace=trace,
                 stepping=stepping,
+                call_layer=lineup.layer,
                 kind=kind.name,
             )
         )

@@ -19,7 +19,7 @@ def find_steps(trace: Trace, declared_count: int | None, declared_warm_up: int |
     call_step = _step_of_calls(trace, marks)
     if (call_step == NONE).all():
         marks, origin = [Mark("capture", int(trace.calls.start.min()), int(trace.calls.end.max()))], "capture"
-        call_step = np.zeros(len(trace.calls), np.int64)
+        call_step = np.where(trace.in_compiler, NONE, 0)
     work, backlog, queued = trace.work, trace.backlog, trace.calls.issued < trace.calls.start
     begin, finish = step_windows(
         mark_start=np.array([mark.start for mark in marks]),
@@ -62,4 +62,5 @@ def _step_of_calls(trace: Trace, marks: list[Mark]) -> Ints:
     else:
         assign(np.arange(len(marks)), np.arange(len(calls)))
     call_step[trace.work.call[trace.backlog]] = NONE
+    call_step[trace.in_compiler] = NONE
     return call_step

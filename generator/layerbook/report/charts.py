@@ -118,7 +118,26 @@ def icicle() -> alt.LayerChart:
     return alt.LayerChart(layer=[boxes, labels])
 
 
-KINDS = (sequence, ranked, mix, lines, log_lines, roofline, icicle)
+def strip() -> alt.LayerChart:
+    """Boxes in lanes, along the time of one step."""
+    scale = alt.Scale(domain=alt.ExprRef("span"), nice=False, zero=False)
+    x = alt.X("left:Q", scale=scale, title="Time into the step", axis=_axis("us", tickCount=5, grid=False))
+    y = alt.Y(
+        "line:O",
+        title=None,
+        axis=alt.Axis(labelExpr="labels[datum.value]", ticks=False, domain=False),
+        scale=alt.Scale(domain=alt.ExprRef("lines"), paddingInner=0.18),
+    )
+    boxes = (
+        alt.Chart(_ROWS)
+        .mark_rect(clip=True, cursor="pointer")
+        .encode(x=x, x2="right:Q", y=y, color=_series(), opacity=alt.Opacity("opacity:Q", scale=None), tooltip=_tip())
+    )
+    brush = alt.selection_interval(name="brush", encodings=["x"], translate=False, zoom=False)
+    return alt.LayerChart(layer=[boxes.add_params(brush).properties(name="boxes")])
+
+
+KINDS = (strip, sequence, ranked, mix, lines, log_lines, roofline, icicle)
 
 
 def specifications() -> dict[str, dict[str, Any]]:

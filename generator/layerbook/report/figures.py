@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from layerbook.analysis.breakdown import layers_making
+from layerbook.analysis.peak_memory import Peak
 from layerbook.analysis.steps import of_the_step, step_mean, step_share, step_share_text
 from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, is_all_on_gpu
 from layerbook.model.facts import FACTS
@@ -24,7 +25,9 @@ class Figure(NamedTuple):
 
 
 def gain_text(finding: Finding) -> str:
-    """Rounded up, so that the bound still holds."""
+    """The prediction where there is one. Else the bound, rounded up so that it still holds."""
+    if finding.prediction:
+        return str(finding.prediction)
     return f"at most {human(math.ceil(finding.max_gain * 100 - 1e-9) / 100, 'ratio')}" if finding.max_gain else ""
 
 
@@ -91,6 +94,8 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
     label = f"GPU time of {run.rows}s" if all_on_gpu else f"Sum of {run.rows}s"
     figures.append(Figure(label, human(totals.layers_us, "us"), remark))
     busy, outside = step_mean(run, "gpu_busy_us"), step_mean(run, "outside_us")
+    if run.trace:  # its budget says the rest, and better
+        return figures
     if busy and run.step_us:
         figures.append(Figure("GPU busy", human(100 * step_share(run, busy), "pct"), of_the_step(run)))
     elif outside and run.step_us:
@@ -105,3 +110,23 @@ def _time_figures(run: Run, totals: Totals) -> list[Figure]:
             )
         )
     return figures
+
+
+def peak_sentence(peak: Peak | None) -> str:
+    """How high the peak of memory is, and when it comes."""
+    if not peak:
+        return ""
+    reserved = f", of {human(peak.reserved_bytes, 'bytes')} reserved" if peak.reserved_bytes else ""
+    when = [f"{human(peak.into_step_us, 'us')} into step {peak.step}"] if peak.step is not None else []
+    if peak.during:
+        phase = {"backward": " of the backward pass", "optimiser": " of the optimiser"}.get(peak.during.phase or "", "")
+        when.append(f"in {peak.during.type or peak.during.name}{phase}")
+    comes = f" It comes {', '.join(when)}." if when else ""
+    return f"At the peak, {human(peak.allocated_bytes, 'bytes')} is allocated{reserved}.{comes}"
+
+
+def largest_holdings(peak: Peak, most: int = 5) -> list[tuple[str, int]]:
+    """Owners and their bytes, with the rest as one, so that they still add up to the peak."""
+    rest = peak.holdings[most:]
+    rows = [(one.owner, one.size_bytes) for one in peak.holdings[:most]]
+    return rows + [(counted(len(rest), "other"), sum(one.size_bytes for one in rest))] * bool(rest)

@@ -9,6 +9,7 @@ from layerbook.analysis.findings import RULES
 from layerbook.model.columns import COLUMNS
 from layerbook.model.facts import FACTS
 from layerbook.model.limits import LIMITS
+from layerbook.model.parts import Part
 from layerbook.report.render import Files, render_page
 from layerbook.report.widgets import Widgets
 
@@ -16,6 +17,7 @@ from layerbook.report.widgets import Widgets
 def reference_page(overrides: Path | None) -> Files:
     declared = {
         "rules": RULES,
+        "parts": list(Part),
         "devices": DEVICES,
         "columns": COLUMNS.values(),
         "facts": FACTS.values(),

@@ -27,6 +27,10 @@ _PACKAGE = Path(__file__).parents[1]
 TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1] / "templates"
 
 _ACTIVE = re.compile(r"""[&<>"'`*{}\[\]\\|$~^@]|(?<![^\W_])_|_(?![^\W_])|==|\+\+|:(?=\S)|#(?![\w=])|www\.""")
+# A quoted name; or a word with a character that is active, or that GitHub links, less its closing punctuation.
+_MAY_BE_ACTIVE = re.compile(
+    r"(“[^”]{0,200}”|[^\s(“]{0,200}?(?:[&<>\"`*{}\[\]\\|$~^@#_]|==|\+\+|:(?=\S)|www\.|GH-\d)\S*?(?=[.,;:)]*(?:\s|$)))"
+)
 
 
 def escape(value: object) -> Markup:
@@ -43,7 +47,16 @@ def _escaped(text: str) -> Markup:
 def _code(text: str) -> Markup:
     """A name in Markdown that people may read unrendered. Only what would break out of a code span needs escapes."""
     text = printable(text if len(text) <= 160 else f"{text[:60]}…{text[-99:]}")
-    return escape(text) if re.search(r"[`|<>\\]|\]\(|^\s*$", text) else Markup(f"`{text}`")
+    if re.search(r"[`|<>\\]|\]\(|^\s*$", text):
+        return Markup(f"<code>{escape(text)}</code>")  # still code, or GitHub would make a link of #12
+    return Markup(f"`{text}`")
+
+
+def _prose(text: str) -> Markup:
+    """A sentence for the same readers. A name in quotes, and any word that Markdown or GitHub would act on, is code."""
+    pieces = _MAY_BE_ACTIVE.split(printable(text))
+    # What stands between the matches holds nothing but letters, digits and plain punctuation.
+    return Markup("".join(_code(piece.strip("“”")) if place % 2 else piece for place, piece in enumerate(pieces)))
 
 
 def _title(text: str) -> Markup:
@@ -66,7 +79,7 @@ def _environment(overrides: Path | None) -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters.update(human=human, counted=counted, listed=listed, page_title=_title, code=_code)
+    environment.filters.update(human=human, counted=counted, listed=listed, page_title=_title, code=_code, prose=_prose)
     return environment
 
 

@@ -97,7 +97,7 @@ class ChartWidget extends Widget {
     const expressionFunctions = { human: tick };
     const style = getComputedStyle(this);
     const colour = (name, place) => style.getPropertyValue(
-      [...FAMILY_ORDER, "text"].includes(name) ? `--lb-${name.replace(" ", "-")}` : `--lb-series-${place % 8}`,
+      [...FAMILY_ORDER, "text"].includes(name) || (plan.colours && /^part-[a-z-]+$/.test(name)) ? `--lb-${name.replace(" ", "-")}` : `--lb-series-${place % 8}`,
     ).trim();
     const lists = { "@series": plan.series, "@colours": (plan.colours ?? plan.series).map(colour) };
     const fill = (_, value) => {

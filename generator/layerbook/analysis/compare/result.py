@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from layerbook.model.parts import Part
 from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
 
@@ -19,6 +20,11 @@ class TimeChange(NamedTuple):
     base_us: float | None
     new_us: float | None
     change_us: float
+
+
+class Relief(NamedTuple):
+    part: Part
+    saved_us: float  # in a mean step
 
 
 class LayerChange(Struct):
@@ -58,6 +64,7 @@ class Comparison:
     outside_growth_us: float | None  # where the time between layers stands out
     cautions: list[str]
     host_shift: float | None = None  # the common shift of host times, beside that of GPU times
+    relief: Relief | None = None
     exceeded_pct: float | None = None  # the user's bound on the total, where the total broke it
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from layerbook.analysis.compare import statistics
 from layerbook.analysis.compare.align import Pairs, align
+from layerbook.analysis.compare.relief import relief_of
 from layerbook.analysis.compare.result import WORST_FIRST, Comparison, LayerChange, Status
 from layerbook.analysis.compare.verdict import outside_growth_us, verdict_of
 from layerbook.analysis.totals import totals_of, typical_times
@@ -113,6 +114,7 @@ def _judge_layers(result: Comparison, pairs: Pairs) -> None:
     result.common_shift = by_time.shift
     result.host_shift = by_host_time.shift if by_host_time else None
     result.layers = _changes(base, new, pairs, by_time, by_host_time or by_time)
+    result.relief = relief_of(base, new)
     result.outside_growth_us = outside_growth_us(base, new, by_time.shift)
     if min(_samples(run, "duration_us").shape[1] for run in (base, new)) < statistics.LEAST_STEPS:
         result.cautions.append(_NO_NOISE)

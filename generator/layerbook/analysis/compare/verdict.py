@@ -15,6 +15,10 @@ _OUTSIDE_SHARE = 0.10  # of the step
 
 
 def verdict_of(result: Comparison) -> Verdict:
+    # Loading ahead makes the model share its cores, so some layers may pay a little for a large saving.
+    lost_us = sum(layer.judged_times.change_us for layer in result.having("slower", "added"))
+    if result.relief and lost_us < result.relief.saved_us / 2:
+        return "improved"
     shifts = [shift for shift in (result.common_shift, result.host_shift) if shift is not None]
     judged = [_worse_and_better(result, shift, on_host=bool(place)) for place, shift in enumerate(shifts)]
     if result.outside_growth_us or any(worse for worse, _ in judged):

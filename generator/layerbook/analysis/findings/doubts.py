@@ -10,11 +10,13 @@ import numpy as np
 
 from layerbook.analysis.devices import find_device
 from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.steps import step_share_text
 from layerbook.analysis.totals import typical_times
 from layerbook.analysis.twins import shapes_of
 from layerbook.model.arrays import Floats
 from layerbook.model.layers import LARGEST
-from layerbook.model.notes import DISTORTING
+from layerbook.model.notes import DISTORTING, Code
+from layerbook.model.parts import Part
 from layerbook.model.precision import element_bytes
 from layerbook.model.shapes import parse_shapes
 from layerbook.model.units import counted, human, listed
@@ -24,6 +26,7 @@ _STRETCH = 5
 _TINY = 0.25  # of the mean layer's time
 _UNKNOWN_CACHE_MB = 40
 _UNSTEADY = 0.2
+_MUCH_QUEUED = 0.05
 _SET_UP_FACTOR = 20
 _SET_UP_US = 10_000
 _ONE_FLOP_PER_OUTPUT = re.compile(r"MaxPool|Add(V2)?")
@@ -99,17 +102,44 @@ def undercounted_dram(evidence: Evidence) -> Claim | None:
 
 
 def unsteady_steps(evidence: Evidence) -> Claim | None:
-    """Of three steady steps of a kind or more, the 10th and 90th percentiles lie over 20% of the median apart."""
-    steps = [step.step_us for step in evidence.run.steps_of_kind]
-    if len(steps) < 3:
+    """Of three steady steps of a kind or more, the 10th and 90th percentiles lie over 20% of the median
+    apart, loading and compiling aside."""
+    run, timing = evidence.run, evidence.timing
+    own = np.array([step.state == "steady" and step.kind == run.kind for step in run.step_rows], dtype=bool)
+    if own.sum() < 3:
         return None
-    low, middle, high = np.percentile(steps, [10, 50, 90])
-    if high - low <= _UNSTEADY * middle:
+    steps_us = np.array([step.step_us for step in run.step_rows])[own]
+    # What the budget explains is a finding of its own, and no reason to doubt the machine.
+    explained = (Part.DATA_LOADING, Part.COMPILATION) if timing else ()
+    rest_us = steps_us - sum(timing.budget_by_step[part][own] for part in explained if timing)
+    low, high = np.percentile(rest_us, [10, 90])
+    if high - low <= _UNSTEADY * np.median(steps_us):
         return None
-    return Claim(
-        f"The {len(steps):,} steps range from {human(min(steps), 'us')} to {human(max(steps), 'us')}. Either the "
-        "machine was busy or their work differs, so small differences between layers mean little."
+    if run.noted({Code.VARYING_SHAPES}):
+        cause = "Their shapes differ, which may be all there is to it."
+    elif (rest_us < 0.95 * steps_us).any():
+        cause = "Loading and compiling explain only part of that, so small differences between layers mean little."
+    else:
+        cause = "Either the machine was busy or their work differs, so small differences between layers mean little."
+    shortest, longest = human(float(steps_us.min()), "us"), human(float(steps_us.max()), "us")
+    return Claim(f"The {len(steps_us):,} steps range from {shortest} to {longest}. {cause}")
+
+
+def missing_work(evidence: Evidence) -> Claim | None:
+    """For 5% of the time, launched work waits for over 1 ms while the GPU seems idle."""
+    timing, idling = evidence.timing, evidence.idling
+    if not timing or not idling:
+        return None
+    stuck_us = timing.time_us(idling.stuck)
+    if stuck_us < _MUCH_QUEUED * timing.step_us or not stuck_us:
+        return None
+    message = (
+        f"For {human(stuck_us, 'us')}, {step_share_text(evidence.run, stuck_us)}, launched work does not begin though "
+        "the GPU seems idle. It was probably busy with work that this trace lacks: from before the recording, from "
+        "another process, or dropped. The step and the predictions include that time. Record several whole steps, on "
+        "a GPU that nothing else uses."
     )
+    return Claim(message, (), stuck_us, slices=idling.stuck)
 
 
 def set_up_layers(evidence: Evidence) -> list[int]:
@@ -142,6 +172,7 @@ def first_call_set_up(evidence: Evidence) -> Claim | None:
 
 
 def distorted_times(evidence: Evidence) -> Claim | None:
-    """The trace was recorded in a way that does not time the real work: without its kernels, or under counters."""
+    """The trace was recorded in a way that does not time the real work: without its kernels, under counters, or
+    while a graph was captured."""
     doubts = evidence.run.noted(DISTORTING)
     return Claim(" ".join(doubts)) if doubts else None

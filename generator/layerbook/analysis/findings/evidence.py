@@ -11,11 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from layerbook.analysis.roofline import NoRoof, Roof, roof_of
+from layerbook.analysis.timing.idling import Idling, idling_of
+from layerbook.analysis.timing.replay import Change
+from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import Totals, times, totals_of
 from layerbook.analysis.twins import Twins, find_twins
-from layerbook.model.arrays import Floats
+from layerbook.model.arrays import Floats, Mask
+from layerbook.model.layers import divide
 from layerbook.model.run import Run
+from layerbook.model.trace import SourceLine
 from layerbook.model.units import counted, human, listed
+
+
+class Remedy(NamedTuple):
+    """A cause taken away, for the replay to price."""
+
+    condition: str  # ends "Predicted ...": without the loader
+    change: Change
 
 
 class Claim(NamedTuple):
@@ -23,8 +35,11 @@ class Claim(NamedTuple):
 
     message: str
     positions: Iterable[int] = ()  # of the layers that it is about, the most important first
-    at_stake_us: float | None = None
-    of_all_steps: bool = False  # the time is of the mean step of every kind, and not of the layers' own
+    at_stake_us: float | None = None  # stands where there can be no replay
+    of_all_steps: bool = False  # that time is of the mean step of every kind, and not of the layers' own
+    remedy: Remedy | None = None
+    source: SourceLine | None = None
+    slices: Mask | None = None  # where it shows in the timeline, unless its layers say so
 
 
 @dataclass
@@ -78,6 +93,27 @@ class Evidence:
     @cached_property
     def roof(self) -> Roof | NoRoof:
         return roof_of(self.run)
+
+    @cached_property
+    def timing(self) -> Timing | None:
+        return Timing.of(self.run)
+
+    @cached_property
+    def idling(self) -> Idling | None:
+        return idling_of(self.timing) if self.timing and self.timing.trace.has_kernels else None
+
+    def without(
+        self, condition: str, positions: Iterable[int], saved_us: Iterable[float] | None = None
+    ) -> Remedy | None:
+        """The remedy in which some layers lose their time: all of it, or as much of each as is given."""
+        if self.run.call_layer is None:
+            return None
+        places, factor = list(positions), np.ones(self.run.size + 1)  # the last entry is for calls of no layer
+        if saved_us is None:
+            factor[places] = 0
+        else:
+            factor[places] = 1 - np.nan_to_num(divide(np.array(list(saved_us)), self.times[places])).clip(0, 1)
+        return Remedy(condition, Change(calls=factor[self.run.call_layer]))
 
     def time_of(self, positions: Iterable[int]) -> float:
         return float(self.times[list(positions)].sum())

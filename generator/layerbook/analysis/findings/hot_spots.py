@@ -14,6 +14,7 @@ from layerbook.model.units import counted, human
 
 _HOT_LAYER = 0.05
 _HOT_GROUP = 0.10
+_NO_TIME = "if that took no time"
 
 
 def dominant_family(evidence: Evidence) -> Claim | None:
@@ -26,7 +27,7 @@ def dominant_family(evidence: Evidence) -> Claim | None:
     whole = "GPU" if is_all_on_gpu(evidence.run) else evidence.run.rows
     share = human(100 * time / evidence.totals.layers_us, "pct")
     message = f"{family.capitalize()} takes {share} of {whole} time: {human(time, 'us')} in {evidence.rows(positions)}."
-    return Claim(message, evidence.by_time(positions), time)
+    return Claim(message, evidence.by_time(positions), time, remedy=evidence.without(_NO_TIME, positions))
 
 
 def _hot_layers(evidence: Evidence) -> list[int]:
@@ -55,7 +56,7 @@ def hot_layer(evidence: Evidence) -> Claim | None:
     if len(hot) > 1:
         others = counted(len(hot) - 1, f"more {evidence.run.rows}")
         message += f" With {others} of 5% or more, that makes {evidence.cost(evidence.time_of(hot))}."
-    return Claim(message, hot, evidence.time_of(hot))
+    return Claim(message, hot, evidence.time_of(hot), remedy=evidence.without(_NO_TIME, hot))
 
 
 def hot_group(evidence: Evidence) -> Claim | None:
@@ -69,6 +70,7 @@ def hot_group(evidence: Evidence) -> Claim | None:
         twins
         for twins in evidence.twins
         if time_of(twins) >= _HOT_GROUP * evidence.whole_us
+        and not (evidence.run.trace and evidence.families[twins.positions[0]] == "communication")
         and evidence.time_of(set(twins.positions) - told) > 0.5 * time_of(twins)
     ]
     if not groups:
@@ -84,4 +86,4 @@ def hot_group(evidence: Evidence) -> Claim | None:
         message += (
             f" With {counted(len(others), 'more such set')}, that makes {evidence.cost(evidence.time_of(positions))}."
         )
-    return Claim(message, positions, evidence.time_of(positions))
+    return Claim(message, positions, evidence.time_of(positions), remedy=evidence.without(_NO_TIME, positions))

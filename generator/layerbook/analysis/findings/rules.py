@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
-from layerbook.analysis.findings import doubts, hot_spots, waiting, waste
+from layerbook.analysis.findings import doubts, hot_spots, stalls, waiting, waste
 from layerbook.analysis.findings.evidence import Claim, Evidence
-from layerbook.model.finding import Finding, FindingKind
+from layerbook.model.finding import Finding, FindingKind, Prediction
 
 _LEAST_SHARE = 0.01
 
@@ -34,11 +34,16 @@ RULES = (
     Rule(waste.layout_and_copies),
     Rule(waste.below_roof),
     Rule(waste.large_scratch),
+    Rule(stalls.data_loading),
+    Rule(stalls.compilation),
+    Rule(stalls.blocking_call),
     Rule(waiting.non_gpu_time),
+    Rule(waiting.slow_host_call),
     Rule(waiting.outside_layers),
     Rule(waiting.exposed_communication),
-    Rule(waiting.tiny_kernels),
+    Rule(waste.tiny_kernels),
     Rule(doubts.distorted_times, "doubt"),
+    Rule(doubts.missing_work, "doubt"),
     Rule(doubts.first_call_set_up, "doubt"),
     Rule(doubts.slow_stretch, "doubt"),
     Rule(doubts.undercounted_dram, "doubt"),
@@ -46,26 +51,54 @@ RULES = (
 )
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    """The headline, then what to fix by the time at stake, then the doubts."""
+def find(evidence: Evidence, only: Container[str] | None = None) -> list[Finding]:
+    """The headline, then what to fix by the time at stake, then the doubts. `only` names the rules to ask."""
     if not evidence.totals.layers_us:
         return []
-    indices = evidence.run.values("index")
-    findings = []
     # Times that are not the work's would rank the wrong things.
     distorted = doubts.distorted_times(evidence) is not None
-    for rule in (rule for rule in RULES if rule.kind == "doubt" or not distorted):
-        if (claim := rule.check(evidence)) is None:
-            continue
-        stake, step_us = claim.at_stake_us, evidence.step_us or evidence.totals.layers_us
-        if claim.of_all_steps and "latency_us" not in evidence.run.facts:
-            step_us = evidence.totals.mean_step_us or step_us
-        if rule.kind == "fix" and stake is not None and stake < _LEAST_SHARE * evidence.whole_us:
-            continue
-        # Where layers overlap, the time at stake can exceed the step, and then bounds nothing.
-        gain = step_us / (step_us - stake) if stake and stake < 0.99 * step_us and rule.kind != "doubt" else None
-        findings.append(
-            Finding(rule.name, rule.kind, claim.message, [indices[p] for p in claim.positions], stake, gain)
-        )
+    findings = []
+    for rule in (rule for rule in RULES if only is None or rule.name in only):
+        if (rule.kind == "doubt" or not distorted) and (claim := rule.check(evidence)):
+            finding, step_us = _priced(rule, claim, evidence)
+            is_trifling = finding.at_stake_us is not None and finding.at_stake_us < _LEAST_SHARE * step_us
+            if not (rule.kind == "fix" and is_trifling):
+                findings.append(finding)
     order = ("headline", "fix", "doubt")
     return sorted(findings, key=lambda one: (order.index(one.kind), -(one.at_stake_us or 0) * (one.kind == "fix")))
+
+
+def _priced(rule: Rule, claim: Claim, evidence: Evidence) -> tuple[Finding, float]:
+    """The finding, and the step that its stake is part of.
+
+    What is at stake is what a replay saves. So a hot kernel in a step that waits for the host has nothing at stake.
+    A table cannot be replayed, and keeps the plain bound.
+    """
+    timing, prediction = evidence.timing, None
+    stake_us, step_us = claim.at_stake_us, evidence.step_us or evidence.totals.layers_us
+    if timing and claim.remedy:
+        predicted_us = timing.predict_us(claim.remedy.change)
+        stake_us, step_us = max(0.0, round(timing.step_us - predicted_us, 6)), timing.step_us
+        # A claim about layers states their time in one kind of step, which may be a few of all the steps.
+        run = evidence.run
+        stated_us = (claim.at_stake_us or 0) * (
+            len(run.steps_of_kind) / len(run.steady_steps) if claim.slices is None else 1
+        )
+        prediction = Prediction(claim.remedy.condition, step_us, predicted_us, is_held_back=stake_us < stated_us / 2)
+    elif claim.of_all_steps and "latency_us" not in evidence.run.facts:
+        step_us = evidence.totals.mean_step_us or step_us
+    # Where layers overlap, the time at stake can exceed the step, and then bounds nothing.
+    has_gain = stake_us and stake_us < 0.99 * step_us and rule.kind != "doubt"
+    indices = evidence.run.values("index")
+    finding = Finding(
+        rule=rule.name,
+        kind=rule.kind,
+        message=claim.message,
+        layers=[indices[position] for position in claim.positions],
+        at_stake_us=stake_us,
+        max_gain=step_us / (step_us - stake_us) if stake_us and has_gain else None,
+        prediction=prediction if rule.kind == "fix" else None,
+        source=claim.source.place if claim.source else None,
+        slices=claim.slices,
+    )
+    return finding, step_us

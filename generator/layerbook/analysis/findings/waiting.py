@@ -4,20 +4,71 @@ from __future__ import annotations
 
 import numpy as np
 
-from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.findings.evidence import Claim, Evidence, Remedy
+from layerbook.analysis.findings.habits import is_compiled, share_in_graphs
+from layerbook.analysis.findings.stalls import WORTH_TELLING, in_function
 from layerbook.analysis.steps import step_mean, step_share, step_share_text
+from layerbook.analysis.timing.replay import Change
+from layerbook.analysis.timing.scales import Scale, change_of
+from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import total
-from layerbook.model.units import counted, human, significant
+from layerbook.model.arrays import Floats, sums_by_group
+from layerbook.model.parts import Part
+from layerbook.model.run import Run
+from layerbook.model.trace import SpanRole
+from layerbook.model.units import human
 
 _IDLE = 0.10
 _OUTSIDE = 0.15
-_WORTH_TELLING = 0.05
-_TINY_US = 5
-_MANY = 100
+_BETWEEN_LAYERS = (
+    "That time goes to the program around the model, to the runtime's dispatch and to the profiler itself; time a run "
+    "without the profiler to tell which."
+)
 
 
 def non_gpu_time(evidence: Evidence) -> Claim | None:
-    """10% of the time is spent off the GPU, or the GPU stands idle for it."""
+    """For 10% of the time, the GPU waits for its work to be launched. In a table: layers spend 10% off the GPU."""
+    timing, idling = evidence.timing, evidence.idling
+    if not timing or not idling:
+        return _idle_without_trace(evidence)
+    slices = idling.waiting_for_host & idling.launching
+    idle_us = timing.time_us(slices)
+    if idle_us < _IDLE * timing.step_us or not idle_us:
+        return None
+    # After a blocking call the GPU waits for launches too. Launching is the cause only if it would be without those.
+    faster = np.where(idling.launching, 0.0, 1.0)
+    unblocked_us = timing.predict_us(Change(synchronisation=0))
+    if unblocked_us - timing.predict_us(Change(slices=faster, synchronisation=0)) < WORTH_TELLING * timing.step_us:
+        return None
+    host_us = timing.per_step(float(timing.timeline.slice_ns[idling.launching & timing.replay.changeable].sum())) / 1000
+    message = (
+        f"The GPU idles between kernels for {human(idle_us, 'us')}, {step_share_text(evidence.run, idle_us)}: the host "
+        f"needs {human(host_us, 'us')} to issue them. {_advice_on_launching(evidence.run, timing)}"
+    )
+    lag_us = np.nan_to_num(evidence.run.numbers("host_us") - evidence.times)
+    remedy = Remedy("if launching cost nothing", Change(slices=faster))
+    return Claim(message, _largest_first(lag_us), idle_us, remedy=remedy, slices=slices)
+
+
+def _largest_first(values: Floats) -> list[int]:
+    """The positions of those above 0."""
+    return [int(position) for position in np.argsort(-values, kind="stable")[: int((values > 0).sum())]]
+
+
+def _advice_on_launching(run: Run, timing: Timing) -> str:
+    if replayed := share_in_graphs(timing.trace):
+        share = human(100 * replayed, "pct")
+        advice = f"Graphs already replay {share} of its kernels: cut the host's work around them, or raise the batch."
+    elif run.format != "pytorch":
+        advice = "A larger batch, or fewer and larger kernels, would keep the GPU fed."
+    elif is_compiled(run):
+        advice = "It is compiled already. A larger batch or a captured graph would keep the GPU fed."
+    else:
+        advice = "A larger batch, a captured graph or a compiler would keep the GPU fed."
+    return advice + (" Recording stacks slows the host, so check without them first." if timing.has_stacks else "")
+
+
+def _idle_without_trace(evidence: Evidence) -> Claim | None:
     run = evidence.run
     idle, off = step_mean(run, "gpu_idle_us"), total(run, "non_gpu_us")
     if idle is None and off and off >= _IDLE * evidence.whole_us:
@@ -25,69 +76,98 @@ def non_gpu_time(evidence: Evidence) -> Claim | None:
             f"Layers spend {evidence.cost(off)}, off the GPU: in launches, in the framework and in the profiler. "
             "Fewer, larger kernels would cut that."
         )
-        each = np.nan_to_num(run.numbers("non_gpu_us"))
-        return Claim(message, np.argsort(-each, kind="stable")[: int((each > 0).sum())].tolist(), off)
+        return Claim(message, _largest_first(np.nan_to_num(run.numbers("non_gpu_us"))), off)
     if not idle or step_share(run, idle) < _IDLE:
         return None
-    message = f"The GPU stands idle for {human(idle, 'us')}, {step_share_text(run, idle)}."
-    host, launches = total(run, "host_us"), total(run, "launches")
-    if not host or not launches:
-        return Claim(f"{message} It is waiting for the host.", (), idle, of_all_steps=True)
-    lag = np.nan_to_num(run.numbers("host_us") - evidence.times)
-    message += f" The host spends {human(host, 'us')} in operators to launch {counted(launches, 'kernel')}."
-    if lag.clip(0).sum() > 0.25 * idle:
-        message += " A larger batch, a captured graph or a compiler would keep the GPU fed."
+    message = f"The GPU stands idle for {human(idle, 'us')}, {step_share_text(run, idle)}. This file does not show why."
+    return Claim(message, (), idle, of_all_steps=True)
+
+
+def slow_host_call(evidence: Evidence) -> Claim | None:
+    """For 5% of the time, the GPU waits for calls that each hold the host for over 1 ms a launch."""
+    timing, idling, call_layer = evidence.timing, evidence.idling, evidence.run.call_layer
+    if not timing or not idling or call_layer is None:
+        return None
+    slices = idling.waiting_for_host & idling.slow_calls & timing.timeline.in_steady_steps
+    idle_us = timing.time_us(slices)
+    if idle_us < WORTH_TELLING * timing.step_us or not idle_us:
+        return None
+    calls = timing.trace.calls
+    held_ns = np.minimum(timing.timeline.stretches(slices).covered_ns(calls.start, calls.end), calls.host_ns.clip(0))
+    worst = int(held_ns.argmax())
+    label, source = calls.label[worst], timing.source_at(int(calls.thread[worst]), int(calls.start[worst]))
+    if label.on_host:
+        advice = "It computes on the CPU; move it to the GPU, or off the step."
     else:
-        message += " That does not explain it: look at what runs between operators, such as Python and data loading."
-    return Claim(message, np.argsort(-lag, kind="stable")[: int((lag > 0).sum())].tolist(), idle, of_all_steps=True)
+        advice = (
+            "The trace does not show why. In a first call it is set-up, which more warm-up removes; "
+            "else look for work on the CPU, allocation or a lock."
+        )
+    message = (
+        f"The GPU idles for {human(idle_us, 'us')}, {step_share_text(evidence.run, idle_us)}, in a few slow calls on "
+        f"the host. The worst, {label.type or label.name}, holds it up for {human(int(held_ns[worst]) / 1000, 'us')}."
+        f"{in_function(source, ' It is called from')} {advice}"
+    )
+    remedy = Remedy("without those delays", Change(slices=np.where(idling.slow_calls, 0.0, 1.0)))
+    positions = _largest_first(sums_by_group(call_layer, held_ns, evidence.run.size))
+    return Claim(message, positions, idle_us, remedy=remedy, source=source, slices=slices)
 
 
 def outside_layers(evidence: Evidence) -> Claim | None:
-    """Without GPU kernels, 15% of the time lies between layers."""
-    run = evidence.run
-    outside = step_mean(run, "outside_us")
-    if not outside or step_share(run, outside) < _OUTSIDE:
+    """15% of the time lies between layers; on a GPU, it idles for 10% in stretches of Python of over 0.5 ms."""
+    run, timing, idling = evidence.run, evidence.timing, evidence.idling
+    if not timing:
+        outside_us = step_mean(run, "outside_us")
+        if not outside_us or step_share(run, outside_us) < _OUTSIDE:
+            return None
+        message = f"No layer is running for {human(outside_us, 'us')}, {step_share_text(run, outside_us)}."
+        return Claim(f"{message} {_BETWEEN_LAYERS}", (), outside_us, of_all_steps=True)
+
+    cause = idling.own_python if idling else timing.in_part(Part.PYTHON)
+    slices = cause & timing.in_part(Part.PYTHON) & timing.timeline.in_steady_steps
+    outside_us = timing.time_us(slices)
+    if outside_us < (_IDLE if idling else _OUTSIDE) * timing.step_us or not outside_us:
         return None
-    message = (
-        f"No layer is running for {human(outside, 'us')}, {step_share_text(run, outside)}. That time goes to the "
-        "program around the model, to the runtime's dispatch and to the profiler itself; time a run without the "
-        "profiler to tell which."
-    )
-    return Claim(message, (), outside, of_all_steps=True)
+    sources = timing.sources(slices)
+    source = sources[0].source if sources else None
+    amount = f"{human(outside_us, 'us')}, {step_share_text(run, outside_us)}"
+    where = f" The most, {human(sources[0].time_us, 'us')}, is in {source.function} ({source.place})." if source else ""
+    if idling:
+        wish = " Record with with_stack=True to see where." if run.format == "pytorch" and not timing.has_stacks else ""
+        message = (
+            f"The GPU idles for {amount}, while the host is in long stretches of code that calls no operator.{where} "
+            f"Shorten that code, or run it while the GPU has work queued.{wish}"
+        )
+    else:
+        message = f"No layer is running for {amount}.{where} {_BETWEEN_LAYERS}"
+    remedy = Remedy("without that time", Change(slices=np.where(cause, 0.0, 1.0)))
+    return Claim(message, (), outside_us, remedy=remedy, source=source, slices=slices)
 
 
 def exposed_communication(evidence: Evidence) -> Claim | None:
-    """For 5% of the time, collectives run with no other kernel beside them."""
-    run = evidence.run
-    exposed = step_mean(run, "exposed_comm_us")
-    if not exposed or step_share(run, exposed) < _WORTH_TELLING:
+    """For 5% of the time, collectives run with no other kernel or operator beside them."""
+    run, timing = evidence.run, evidence.timing
+    exposed_us = timing.budget[Part.COMMUNICATION] if timing else step_mean(run, "exposed_comm_us")
+    if not exposed_us or step_share(run, exposed_us) < WORTH_TELLING:
         return None
-    talking = (p for p, family in enumerate(evidence.families) if family == "communication" and evidence.times[p])
-    message = (
-        f"For {human(exposed, 'us')}, {step_share_text(run, exposed)}, the GPU does "
-        f"nothing but communicate, out of {human(step_mean(run, 'comm_us'), 'us')} of communication in all. "
-        "That includes waiting for slower ranks. Overlap it with compute, or send less."
+    all_us = step_mean(run, "comm_us")
+    if timing and all_us is None:
+        all_us = timing.time_us(timing.timeline.in_spans(SpanRole.COMMUNICATING, timing.trace.spans.thread))
+    all_us = max(all_us or 0, exposed_us)
+    then = (
+        "send less: most of it overlaps with compute already"
+        if exposed_us < all_us / 2
+        else "overlap it with compute, or send less"
     )
-    return Claim(message, evidence.by_time(talking), exposed, of_all_steps=True)
-
-
-def tiny_kernels(evidence: Evidence) -> Claim | None:
-    """A hundred launches or more, and at least a third of all, are of kernels under 5 µs that take 5% of the time."""
-    run = evidence.run
-    parts = [
-        (evidence.positions[part.layer], part.launches, part.duration_us)
-        for part in run.layer_kernels
-        if not part.name.startswith("Mem")
-    ]
-    if run.rows == "kernel":
-        parts = [(p, count, evidence.times[p]) for p, count in enumerate(run.values("launches")) if count]
-    tiny = [part for part in parts if part[2] < _TINY_US * part[1]]
-    launches, all_launches = (sum(part[1] for part in some) for some in (tiny, parts))
-    time = float(sum(part[2] for part in tiny))
-    if launches < max(_MANY, all_launches / 3) or time < _WORTH_TELLING * evidence.whole_us:
-        return None
     message = (
-        f"{significant(launches)} of {significant(all_launches)} launches are of kernels under {_TINY_US} µs, too "
-        f"short to fill a GPU. They take {evidence.cost(time)}, besides the cost of launching them. Fuse them."
+        f"For {human(exposed_us, 'us')}, {step_share_text(run, exposed_us)}, this rank does nothing but communicate, "
+        f"out of {human(all_us, 'us')} of communication in all. One rank cannot tell transfer from waiting, so look at "
+        f"the others first: a late rank shows the least communication. If all are alike, {then}."
     )
-    return Claim(message, evidence.by_time({part[0] for part in tiny}), time)
+    talking = evidence.by_time(
+        p for p, family in enumerate(evidence.families) if family == "communication" and evidence.times[p]
+    )
+    if not timing:
+        return Claim(message, talking, exposed_us, of_all_steps=True)
+    remedy = Remedy("with communication hidden", change_of([Scale("communication", 0)], timing.trace))
+    return Claim(message, talking, exposed_us, remedy=remedy, slices=timing.in_part(Part.COMMUNICATION))

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 
 import numpy as np
 
 from layerbook.analysis.findings.doubts import set_up_layers, undercounted_layers
 from layerbook.analysis.findings.evidence import Claim, Evidence, verb
+from layerbook.analysis.findings.habits import is_compiled
 from layerbook.analysis.roofline import Roof, plottable
 from layerbook.analysis.scopes import scope_paths
 from layerbook.model.families import HEAVY
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.precision import usual_spelling
-from layerbook.model.units import human
+from layerbook.model.units import human, significant
 
 _WORTH_TELLING = 0.05
 _ANCHORS = ("convolution", "matmul")
@@ -26,6 +28,8 @@ _REARRANGES = re.compile(
 )
 _BRANCH_REACH = 8  # layers by which parallel branches may separate a convolution from what follows it
 _SCRATCH_BYTES = 8e6
+_TINY_US = 5
+_MANY = 100
 _FAR_BELOW = 0.25
 _LEAST_ROOF_US = 20  # below this, launch latency and not the roof sets a layer's time
 
@@ -64,9 +68,15 @@ def fusable(evidence: Evidence) -> Claim | None:
     message = (
         f"{evidence.rows(found)} ({evidence.main_types(found)}) only {verb(len(found), 'adjust')} the result of "
         f"a convolution or matrix product, and {verb(len(found), 'take')} {evidence.cost(evidence.time_of(found))}. "
-        "A compiler or an inference runtime can fuse such work into the layer before it."
+        + (
+            "The compiler left them out; see whether its regions can take them in."
+            if is_compiled(run)
+            else "A compiler or an inference runtime can fuse such work into the layer before it."
+        )
     )
-    return Claim(message, evidence.by_time(found), evidence.time_of(found))
+    return Claim(
+        message, evidence.by_time(found), evidence.time_of(found), remedy=evidence.without("once fused", found)
+    )
 
 
 def _is_epilogue(kind: str, family: str, *, training: bool) -> bool:
@@ -98,7 +108,9 @@ def layout_and_copies(evidence: Evidence) -> Claim | None:
         f"{human(costs[found[0]], 'us')}, is in {evidence.named(found[0])}{inside}. Keep tensors on one device, "
         "in one layout and precision."
     )
-    return Claim(message, found, time)
+    return Claim(
+        message, found, time, remedy=evidence.without("without that work", found, map(costs.__getitem__, found))
+    )
 
 
 def _is_layout_kernel(name: str) -> bool:
@@ -128,7 +140,7 @@ def below_roof(evidence: Evidence) -> Claim | None:
         f"{evidence.cost(float(losses.sum()))}. {evidence.named(found[0])} loses most, at "
         f"{human(100 * float(reached[worst]), 'pct')} of its roof. Try larger batches, rounder sizes or other kernels."
     )
-    return Claim(message, found, float(losses.sum()))
+    return Claim(message, found, float(losses.sum()), remedy=evidence.without("at the roof", places.tolist(), losses))
 
 
 def large_scratch(evidence: Evidence) -> Claim | None:
@@ -149,3 +161,29 @@ def large_scratch(evidence: Evidence) -> Claim | None:
         f"{human(max(0.0, float(output[places[0]])), 'bytes')}. If memory limits the batch, try another algorithm."
     )
     return Claim(message, places)
+
+
+def tiny_kernels(evidence: Evidence) -> Claim | None:
+    """A hundred launches or more, and at least a third of all, are of kernels under 5 µs that take 5% of the time."""
+    run = evidence.run
+    parts = [
+        (evidence.positions[part.layer], part.launches, part.duration_us)
+        for part in run.layer_kernels
+        if not part.name.startswith("Mem")
+    ]
+    if run.rows == "kernel":
+        parts = [(p, count, evidence.times[p]) for p, count in enumerate(run.values("launches")) if count]
+    tiny = [part for part in parts if part[2] < _TINY_US * part[1]]
+    launches, all_launches = (sum(part[1] for part in some) for some in (tiny, parts))
+    time = float(sum(part[2] for part in tiny))
+    if launches < max(_MANY, all_launches / 3) or time < _WORTH_TELLING * evidence.whole_us:
+        return None
+    message = (
+        f"{significant(launches)} of {significant(all_launches)} launches are of kernels under {_TINY_US} µs, too "
+        f"short to fill a GPU. They take {evidence.cost(time)}, besides the cost of launching them. Fuse them."
+    )
+    saved_us: dict[int, float] = defaultdict(float)
+    for position, _, duration_us in tiny:
+        saved_us[position] += duration_us
+    remedy = evidence.without("without them", saved_us, saved_us.values())
+    return Claim(message, evidence.by_time(saved_us), time, remedy=remedy)

@@ -138,6 +138,7 @@ class StoredTrace(Struct):
     cold_start: bool
     cut_short: bool
     peak_memory_bytes: float | None
+    loader_has_workers: bool | None
     world_size: int | None
     marks: list[tuple[str, int, int, int]]  # label, start, end, thread
     compilations: list[tuple[int, bool, _Count]]  # start, whether it is a recompile, the frame whose graph broke
@@ -162,6 +163,7 @@ def store_trace(trace: Trace) -> StoredTrace:
         cold_start=trace.cold_start,
         cut_short=trace.cut_short,
         peak_memory_bytes=trace.peak_memory_bytes,
+        loader_has_workers=trace.loader_has_workers,
         world_size=trace.world_size,
         marks=[(mark.label, mark.start, mark.end, mark.thread) for mark in trace.marks],
         compilations=[(one.start, one.is_recompile, one.broken_frame) for one in trace.compilations],
@@ -186,6 +188,7 @@ def restore_trace(stored: StoredTrace) -> Trace:
         cold_start=stored.cold_start,
         cut_short=stored.cut_short,
         peak_memory_bytes=stored.peak_memory_bytes,
+        loader_has_workers=stored.loader_has_workers,
         world_size=stored.world_size,
         marks=[Mark(*mark) for mark in stored.marks],
         compilations=[Compilation(*one) for one in stored.compilations],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from layerbook.analysis.compare.breakdown import GroupChange, by_family, by_kernel, by_module, waterfall
+from layerbook.analysis.compare.foresight import foresight_of
 from layerbook.analysis.compare.result import Comparison, LayerChange
 from layerbook.analysis.summary import title_of
 from layerbook.model.columns import COLUMNS, Column
@@ -47,6 +48,7 @@ def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> 
         model_link=addresses.link(folder, addresses.model_folder(model)),
         sides=[(title_of(run.facts), run.path, link) for run, link in zip(runs, links, strict=True)],
         sentence=words.verdict_sentence(result),
+        foresight=foresight_of(result),
         figures=words.figures(result),
         further=max(0, len(standing_out) - _EXPLAINING),
     )

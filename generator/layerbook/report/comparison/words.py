@@ -56,6 +56,10 @@ def _causes(result: Comparison) -> list[str]:
     causes = []
     if result.exceeded_pct is not None:
         causes.append(f"the total grew by more than the {significant(result.exceeded_pct)}% allowed")
+    if result.relief and result.verdict == "improved":
+        causes.append(
+            f"{result.relief.part.label.lower()} takes {human(result.relief.saved_us, 'us')} less of a mean step"
+        )
     for status in ("slower", "added", "faster", "removed")[:: 1 if result.verdict == "regressed" else -1]:
         if count := sum(layer.status == status for layer in result.layers):
             causes.append(f"{counted(count, result.new.rows)} {'is' if count == 1 else 'are'} {status}")

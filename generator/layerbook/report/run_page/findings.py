@@ -21,8 +21,10 @@ class Shown:
     links: list[tuple[str, str]]
 
 
-def shown_findings(run: Run, findings: list[Finding], widgets: Widgets) -> dict[str, list[Shown]]:
-    """By kind. A link to all of a finding's layers narrows the layer table to them."""
+def shown_findings(
+    run: Run, findings: list[Finding], widgets: Widgets, places: dict[str, str]
+) -> dict[str, list[Shown]]:
+    """By kind. A link to all of a finding's layers narrows the layer table to them. `places` are links to the strip."""
     selections = widgets.tables["layers"].options.setdefault("selections", {})
     shown: dict[str, list[Shown]] = {"headline": [], "fix": [], "doubt": []}
     for finding in findings:
@@ -32,5 +34,9 @@ def shown_findings(run: Run, findings: list[Finding], widgets: Widgets) -> dict[
             label = f"the {counted(len(layers), run.rows)} of the finding {finding.rule}"
             selections[f"finding-{finding.rule}"] = {"label": label, "indices": layers}
             links.append((f"all {len(layers):,}" if links else "show in the table", f"#finding-{finding.rule}"))
-        shown[finding.kind].append(Shown(finding, gain_text(finding), links))
+        if finding.rule in places:
+            links.append(("show in the step", places[finding.rule]))
+        # Where a replay is possible, "What would help" prices the families.
+        gain = "" if finding.kind == "headline" and run.trace else gain_text(finding)
+        shown[finding.kind].append(Shown(finding, gain, links))
     return shown

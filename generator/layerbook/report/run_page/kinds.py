@@ -49,4 +49,4 @@ def add(run: Run, widgets: Widgets) -> None:
         own = Widgets()
         layers.add(other, totals_of(other), own)
         page = addresses.link(addresses.kind_folder(run), addresses.kind_folder(other))
-        widgets.tables[f"slowest-{other.kind}"] = slowest_table(other, own.tables["layers"], _SLOWEST, page)
+        widgets.tables[f"kind-{other.kind}"] = slowest_table(other, own.tables["layers"], _SLOWEST, page)

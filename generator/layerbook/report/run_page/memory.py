@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import numpy as np
 
+from layerbook.analysis.peak_memory import peak_of
 from layerbook.analysis.totals import Totals
+from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.run import Run
 from layerbook.report.run_page.layers import per_layer
 from layerbook.report.run_page.time import ranked
-from layerbook.report.widgets import Widgets
+from layerbook.report.widgets import Table, Widgets
 
 
 def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     def present(key: str) -> bool:
         return bool(np.nan_to_num(run.numbers(key)).any())
 
+    if peak := peak_of(run):
+        sizes = np.array([one.size_bytes for one in peak.holdings], dtype=np.float64)
+        table = Table(preview=10, options={"noun": "owners"})
+        table.add(
+            Column("owner", "Allocated in", "text", "The module, or else the operator."),
+            [one.module for one in peak.holdings],
+        )
+        table.add(COLUMNS["phase"], [one.phase for one in peak.holdings]).add(Column("bytes", "Live", "bytes"), sizes)
+        widgets.tables["memory-at-peak"] = table.add(
+            Column("share_pct", "Share", "pct", "Of the peak."), 100 * sizes / peak.allocated_bytes
+        )
     for key, what in (("allocated_bytes", "Memory allocated"), ("output_bytes", "Output size")):
         if present(key):
             widgets.charts["memory"] = per_layer(run, what, [key])

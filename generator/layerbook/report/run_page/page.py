@@ -7,14 +7,29 @@ from pathlib import Path
 
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.peak_memory import peak_of
 from layerbook.analysis.summary import title_of
+from layerbook.analysis.timing.options import caveats_of
 from layerbook.model.columns import COLUMNS
 from layerbook.model.notes import DISTORTING
 from layerbook.report import addresses
-from layerbook.report.figures import fact_figures, headline_figures
+from layerbook.report.budget import budget_title, shares
+from layerbook.report.figures import fact_figures, headline_figures, peak_sentence
 from layerbook.report.render import Files, render_page
-from layerbook.report.run_page import gpu, kernels, kinds, layers, memory, modules, roofline, steps, time
-from layerbook.report.run_page.findings import shown_findings
+from layerbook.report.run_page import (
+    budget,
+    gpu,
+    kernels,
+    kinds,
+    layers,
+    memory,
+    modules,
+    roofline,
+    steps,
+    strips,
+    time,
+)
+from layerbook.report.run_page.findings import Shown, shown_findings
 from layerbook.report.widgets import Widgets
 
 # What a reader may look for in the layer table, and the columns that would hold it.
@@ -30,13 +45,19 @@ _EXPECTED = {
 
 
 def run_widgets(evidence: Evidence) -> Widgets:
-    widgets = Widgets()
+    return _widgets_and_findings(evidence)[0]
+
+
+def _widgets_and_findings(evidence: Evidence) -> tuple[Widgets, dict[str, list[Shown]]]:
+    widgets, findings = Widgets(), find(evidence)
     for section in (layers, time, steps, gpu, kernels, memory):
         section.add(evidence.run, evidence.totals, widgets)
     kinds.add(evidence.run, widgets)
     modules.add(evidence, widgets)
     roofline.add(evidence, widgets)
-    return widgets
+    budget.add(evidence, widgets)
+    places = strips.add(evidence, findings, widgets)
+    return widgets, shown_findings(evidence.run, findings, widgets, places)
 
 
 def run_page(evidence: Evidence, overrides: Path | None) -> Files:
@@ -48,10 +69,10 @@ def run_page(evidence: Evidence, overrides: Path | None) -> Files:
 
 
 def _page_of_kind(evidence: Evidence, overrides: Path | None) -> Files:
-    run, totals, widgets = evidence.run, evidence.totals, run_widgets(evidence)
+    run, totals, timing = evidence.run, evidence.totals, evidence.timing
+    widgets, findings = _widgets_and_findings(evidence)
     folder = addresses.kind_folder(run)
     has_baseline = run.fact("baseline") not in (None, run.path)
-    findings = shown_findings(run, find(evidence), widgets)
     model = str(run.fact("model"))
     return render_page(
         "run.md.j2",
@@ -68,6 +89,10 @@ def _page_of_kind(evidence: Evidence, overrides: Path | None) -> Files:
         kinds=kinds.links(run),
         facts=fact_figures(run),
         figures=headline_figures(run, totals),
+        budget=shares(timing),
+        budget_title=budget_title(run, timing) if timing else "",
+        caveats=caveats_of(timing) if timing else [],
+        peak=peak_sentence(peak_of(run)),
         findings=findings,
         distorted=bool(run.noted(DISTORTING)),
         anchors=dict.fromkeys(

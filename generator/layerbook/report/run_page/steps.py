@@ -55,7 +55,7 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
         "values": ["step_us"],
         "colour": "series",
         "first": run.kind if has_kinds else "steady",
-        "tip": ["step", "kind", "state"],
+        "tip": ["step", "kind", "state", "step_us"],
         "x": "Step",
         "y": "Step time",
         "unit": "us",

@@ -44,6 +44,7 @@ CHART_KINDS.sequence = (set, chart, widget) => {
     params: { span },
     series: stacked ? chart.values.map((key) => set.byKey.get(key).label)
       : chart.colour ? [...new Set([chart.first, ...rows.map(({ series }) => series)])] : presentFamilies(rows),
+    colours: chart.colours,
     hint: hints.filter(Boolean).join(" "),
     controls: zoom ? [button("Reset zoom", () => zoomTo(null))] : [],
     click: (datum) => widget.state.dragged || follow(datum.link),

@@ -10,19 +10,23 @@ from layerbook.model.trace import UNKNOWN, Allocations, Trace
 from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.pytorch.layers import Layers
 
-ARGUMENTS = ("Bytes", "Total Allocated", "Total Reserved", "Device Type")
+ARGUMENTS = ("Bytes", "Total Allocated", "Total Reserved", "Device Type", "Device Id")
 
 _MOST_BYTES = 2.0**53  # beyond any memory, and small enough for sums to fit 64 bits
 
 
 def add_allocations(trace: Trace, events: Events, layers: Layers) -> None:
-    """Those on the GPU where there are any, else those on the CPU."""
+    """Those on the GPU where there are any, else those on the CPU. Each GPU has its own totals, so only one counts."""
     rows = np.flatnonzero(events.where(lambda kind: kind.name == "[memory]"))
     on_device = _amounts(events, rows, "Device Type", 0) > 0
     rows = rows[on_device] if on_device.any() else rows
     if not len(rows):
         trace.notes.append(Note(Code.NO_MEMORY, "It has no memory figures. Record with profile_memory=True."))
         return
+    device = _amounts(events, rows, "Device Id", 0)
+    if (device != device[0]).any():
+        rows = rows[device == device[_amounts(events, rows, "Total Allocated", 0).argmax()]]
+        trace.notes.append(Note(Code.MEMORY_COVERAGE, "Memory is that of the GPU with the highest peak."))
     rows = rows[np.argsort(events.start[rows], kind="stable")]
     change_bytes = _amounts(events, rows, "Bytes", 0)
     trace.allocations = Allocations(

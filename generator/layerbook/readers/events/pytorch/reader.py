@@ -77,6 +77,7 @@ def _trace(events: Events) -> Trace:
         spans=_spans(events, layers),
         frames=frames_of(events),
         compilations=compilations_of(events),
+        loader_has_workers=_loader_has_workers(events),
         world_size=_of_the_job(events, "world_size"),
         facts=_facts(events, work_rows),
         origins={"flops": "estimated", "tensor_bytes": "estimated", "occupancy_pct": "estimated"},
@@ -120,6 +121,12 @@ def _spans(events: Events, layers: Layers) -> Spans:
         SpanRole.DISPATCH: layers.operators.rows[outermost_wrappers],
     }
     return spans_of(events, rows_by_role)
+
+
+def _loader_has_workers(events: Events) -> bool | None:
+    """The loader's annotation names its iterator's class."""
+    names = " ".join(kind.name for kind in events.kinds if kind.name.startswith("enumerate(DataLoader)"))
+    return False if "SingleProcess" in names else True if "MultiProcess" in names else None
 
 
 def _used_gpu(events: Events) -> bool:
@@ -175,6 +182,9 @@ def _notes(events: Events, *, has_marks: bool, has_modules: bool) -> list[Note]:
     if has(lambda kind: "GraphLaunch" in kind.name):
         text = "A replayed graph has kernels but no operators. Record without graphs to see its layers."
         notes.append(Note(Code.GRAPH_REPLAY, text))
+    elif has(lambda kind: "StreamBeginCapture" in kind.name):
+        text = "It records a graph being captured, in which launches run no kernels. Record the graph's replay."
+        notes.append(Note(Code.GRAPH_CAPTURE, text))
     if _used_gpu(events) and not has(vocabulary.is_kernel):
         text = (
             "The model ran on a GPU, but no kernels were recorded: GPU time is unknown, and these times are the host's."

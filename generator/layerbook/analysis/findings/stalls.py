@@ -1,0 +1,167 @@
+"""Rules about what holds a step up from outside the model: its loader, its compiler, and calls that block."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from layerbook.analysis.findings.evidence import Claim, Evidence, Remedy
+from layerbook.analysis.steps import step_share_text
+from layerbook.analysis.timing.replay import Change
+from layerbook.analysis.timing.timing import Timing
+from layerbook.analysis.timing.waits import Wait
+from layerbook.model.arrays import NONE
+from layerbook.model.parts import Part
+from layerbook.model.trace import RuntimeRole, SourceLine
+from layerbook.model.units import counted, human, listed, significant
+
+WORTH_TELLING = 0.05  # of the step
+_NEARLY_ALL = 0.8
+_READS_A_VALUE = ("aten::item", "aten::_local_scalar_dense", "aten::is_nonzero", "aten::equal")
+_COPIES = ("aten::to", "aten::_to_copy", "aten::copy_", "aten::cpu")
+
+
+def in_function(source: SourceLine | None, lead: str = " Most of that is in") -> str:
+    return f"{lead} {source.function} ({source.place})." if source else ""
+
+
+def _main_source(timing: Timing, part: Part) -> SourceLine | None:
+    sources = timing.sources_of_part(part)
+    return sources[0].source if sources else None
+
+
+def _in_which_steps(timing: Timing, part: Part) -> str:
+    """Says so where a minority of the steps has nearly all of a part."""
+    times = np.sort(timing.budget_by_step[part][timing.timeline.steady])[::-1]
+    count = int(np.searchsorted(np.cumsum(times), _NEARLY_ALL * times.sum())) + 1
+    if 2 * count > len(times):
+        return ""
+    return f" It comes in stalls: {count:,} of the {len(times):,} steps, of up to {human(float(times[0]), 'us')}."
+
+
+def data_loading(evidence: Evidence) -> Claim | None:
+    """For 5% of the time, nothing computes while the host is in a data loader."""
+    timing = evidence.timing
+    if not timing or (time_us := timing.budget[Part.DATA_LOADING]) < WORTH_TELLING * timing.step_us or not time_us:
+        return None
+    advice = {
+        False: "The loader runs in the main process: give it workers (num_workers), so that it loads ahead.",
+        True: "Its workers do not keep up: add more, or make each sample cheaper to read and transform.",
+        None: "Load ahead of the step, in workers or a prefetching thread, or make each sample cheaper to load.",
+    }[timing.trace.loader_has_workers]
+    source = _main_source(timing, Part.DATA_LOADING)
+    message = (
+        f"The {'GPU' if timing.trace.has_kernels else 'model'} waits for data for {human(time_us, 'us')}, "
+        f"{step_share_text(evidence.run, time_us)}.{_in_which_steps(timing, Part.DATA_LOADING)}"
+        f"{in_function(source, ' The loader spends most time in')} {advice}"
+    )
+    remedy = Remedy("without the loader", Change(host={Part.DATA_LOADING: 0}))
+    return Claim(message, (), time_us, remedy=remedy, source=source, slices=timing.in_part(Part.DATA_LOADING))
+
+
+def compilation(evidence: Evidence) -> Claim | None:
+    """For 5% of the time, nothing computes while the host is compiling."""
+    timing = evidence.timing
+    if not timing or (time_us := timing.budget[Part.COMPILATION]) < WORTH_TELLING * timing.step_us or not time_us:
+        return None
+    steady = timing.timeline.stretches(timing.timeline.in_steady_steps)
+    found = [one for one in timing.trace.compilations if steady.holds(np.array([one.start]))[0]]
+    recompiles = sum(one.is_recompile for one in found)
+    breaks = len({one.broken_frame for one in found} - {None})
+    if recompiles:
+        advice = (
+            "TORCH_LOGS=recompiles names the guard that fails. Where sizes change, pad them or mark them dynamic; "
+            "where a Python number does, pass it as a tensor."
+        )
+    elif found:
+        advice = "Each piece of code is compiled for the first time: run more steps before you record."
+    else:
+        advice = (
+            "If it comes again and again, keep shapes and constants the same; else run more steps before you record."
+        )
+    counts = f", with {counted(recompiles, 'recompile')} and {counted(breaks, 'graph break')} in all" if found else ""
+    source = _main_source(timing, Part.COMPILATION)
+    message = (
+        f"Compiling takes {human(time_us, 'us')}, {step_share_text(evidence.run, time_us)}{counts}."
+        f"{_in_which_steps(timing, Part.COMPILATION)}{in_function(source, ' It is set off from')} {advice}"
+        + " TORCH_LOGS=graph_breaks says where the graph breaks."
+        * (breaks > 0)
+    )
+    remedy = Remedy("without compiling", Change(host={Part.COMPILATION: 0}))
+    return Claim(message, (), time_us, remedy=remedy, source=source, slices=timing.in_part(Part.COMPILATION))
+
+
+class _Blocker(NamedTuple):
+    """What the waits at one place in the program share."""
+
+    name: str  # its operator, or else its runtime call
+    advice: str
+    source: SourceLine | None
+
+    def __str__(self) -> str:
+        return self.name + (f" in {self.source.function} ({self.source.place})" if self.source else "")
+
+
+def blocking_call(evidence: Evidence) -> Claim | None:
+    """The host waits for the GPU, in `.item()`, a copy or a synchronise, and letting it go on would save 5%."""
+    timing = evidence.timing
+    if not timing:
+        return None
+    steady = timing.timeline.stretches(timing.replay.changeable)
+    waits = [wait for wait in timing.replay.waits if wait.is_asked_for]
+    is_steady = steady.holds(np.array([wait.start for wait in waits], np.int64)).tolist()
+    waits = [wait for wait, counts in zip(waits, is_steady, strict=True) if counts]
+    change = Change(synchronisation=0)
+    if not waits or timing.step_us - timing.predict_us(change) < WORTH_TELLING * timing.step_us:
+        return None
+    waited_ns: Counter[_Blocker] = Counter()
+    by_position: Counter[int] = Counter()
+    for wait in waits:
+        waited_ns[_blocker(timing, wait)] += wait.moment - wait.start
+        call = int(timing.trace.runtime.call[wait.call])
+        if call != NONE and evidence.run.call_layer is not None and wait.moment > wait.start:
+            by_position[int(evidence.run.call_layer[call])] += wait.moment - wait.start
+    (main, _), *others = waited_ns.most_common()
+    further = [str(blocker) for blocker, time in others if time > 0.1 * waited_ns.total() and str(blocker) != str(main)]
+    count = timing.per_step(len({wait.call for wait in waits}))
+    often = "once" if count == 1 else f"{significant(round(count) if count > 3 else count)} times"
+    also = f", and also at {listed(further, 3)}" if further else ""
+    message = (
+        f"The host waits for the GPU {often} a {evidence.run.basis}, longest at {main}{also}. The GPU then has "
+        f"nothing queued, and idles until the host is ahead again. {main.advice}"
+    )
+    positions = [position for position, _ in by_position.most_common() if position != NONE]
+    remedy = Remedy("without blocking calls", change)
+    return Claim(message, positions, remedy=remedy, source=main.source, slices=timing.replay.blocked)
+
+
+def _blocker(timing: Timing, wait: Wait) -> _Blocker:
+    trace, runtime = timing.trace, timing.trace.runtime
+    call = int(runtime.call[wait.call])
+    operator = trace.calls.label[call].type if call != NONE else None
+    last_work = trace.work.name[wait.work[0]]
+    if operator in _READS_A_VALUE:
+        advice = "Keep the value on the GPU, or read it less often."
+    elif (operator in _COPIES or runtime.role[wait.call] == RuntimeRole.BLOCKING_COPY) and "Memcpy" in last_work:
+        advice = _advice_on_copy(last_work)
+    elif operator:
+        advice = (
+            "That operator reads a result back from the GPU. Use a form that does not, such as one with fixed sizes."
+        )
+    else:
+        advice = (
+            "Remove the synchronise if it only serves timing, or wait for an event at the point that needs the result."
+        )
+    return _Blocker(
+        operator or runtime.name[wait.call], advice, timing.source_at(int(runtime.thread[wait.call]), wait.start)
+    )
+
+
+def _advice_on_copy(copy: str) -> str:
+    """CUDA names a copy `Memcpy HtoD (Pinned -> Device)`. ROCm does not always say what memory it used."""
+    pin = "" if "Pinned" in copy else "pinned memory and "
+    if "DtoH" in copy:
+        return f"It copies a result to the host. Do that less often, or use {pin}non_blocking=True and read it later."
+    return f"Copy with {pin}non_blocking=True, or make the tensor on the GPU in the first place."

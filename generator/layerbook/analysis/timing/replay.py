@@ -1,0 +1,195 @@
+"""Works a trace's steps out again with some durations changed.
+
+The host is one timeline: its threads keep their recorded order among each other, as Python's lock and autograd's
+hand-overs make them. Its slices shrink or grow, and it is held up wherever it waits for the device. Each piece of
+device work starts once all that it depends on has happened. Daydream (ATC 2020) and Lumos (MLSys 2025) show the method.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from layerbook.analysis.timing.dependencies import Streams, dependencies_of
+from layerbook.analysis.timing.own_time import own_stretches
+from layerbook.analysis.timing.timeline import Timeline
+from layerbook.analysis.timing.waits import Wait, waits_of
+from layerbook.model.arrays import Floats, Ints, Mask
+from layerbook.model.parts import Part
+from layerbook.model.stepping import step_windows
+
+_MOST_LEVELS = 100  # of factors on the host's calls: each costs a pass
+
+
+@dataclass
+class Change:
+    """Factors on durations: 0.5 is twice as fast, and 0 takes a thing away."""
+
+    host: dict[Part, float] = field(default_factory=dict)  # on all the host's time of a sort, hidden or not
+    slices: Floats | None = None  # on the host's time, slice by slice
+    calls: Floats | None = None  # on what each call computes: its device work, or its own time on the CPU
+    work: Floats | None = None
+    synchronisation: float = 1.0  # on the waiting in blocking calls; 0 lets the host go on
+
+
+class Replay:
+    """Built once for a trace, and then asked about any number of changes. Only steady steps are changed."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline, self._trace = timeline, timeline.trace
+        self.waits: list[Wait] = []
+        if self._trace.has_kernels:
+            streams = Streams(self._trace)
+            self.waits = waits_of(timeline, streams)
+            self._device = _Device(timeline, streams, self.waits)
+        # The last entry is for the step NONE.
+        self._steady_calls = np.append(timeline.steady, False)[timeline.stepping.call_step]
+
+    @cached_property
+    def recorded_us(self) -> float:
+        stepping = self.timeline.stepping
+        return float((stepping.finish - stepping.begin)[self.timeline.steady].mean()) / 1000
+
+    @cached_property
+    def blocked(self) -> Mask:
+        """The slices in which the host does nothing but wait for the device."""
+        timeline, threads = self.timeline, self.timeline.host_threads
+        waiting_threads = self._trace.runtime.thread[[wait.call for wait in self.waits]]
+        start, moment = np.array([(wait.start, wait.moment) for wait in self.waits], np.int64).reshape(-1, 2).T
+        waiting, working = np.zeros(len(timeline.slice_ns), bool), np.zeros(len(timeline.slice_ns), bool)
+        for thread in np.unique(waiting_threads).reshape(-1, 1):
+            own = timeline.during(start[waiting_threads == thread], moment[waiting_threads == thread])
+            waiting |= own
+            working |= timeline.in_operators(thread) & ~own
+        return waiting & ~working & ~timeline.in_operators(np.setdiff1d(threads, waiting_threads))
+
+    @cached_property
+    def changeable(self) -> Mask:
+        """The slices of the host's part in the steady steps."""
+        timeline = self.timeline
+        if not self._trace.has_kernels:
+            return timeline.in_steady_steps
+        return timeline.during(timeline.mark_start[timeline.steady], timeline.mark_end[timeline.steady])
+
+    def step_us(self, change: Change) -> float:
+        """The mean steady step."""
+        timeline, stepping = self.timeline, self.timeline.stepping
+        slice_ns = self._host_slices_ns(change)
+        # When the host would reach each cut, if it never had to wait.
+        unhindered: Floats = np.append(0.0, np.cumsum(slice_ns))
+        if not self._trace.has_kernels:
+            begin, finish = (np.take(unhindered, timeline.cut_at(ends)) for ends in (stepping.begin, stepping.finish))
+            return float((finish - begin)[timeline.steady].mean()) / 1000
+        steps_ns: Floats = self._device.steps_ns(
+            unhindered, self._work_ns(change), change.synchronisation, self.changeable
+        )
+        # A lead that the host had before the steady steps would otherwise pay for a slow host for ever.
+        host_us = float(slice_ns[self.changeable].sum() / timeline.steady.sum()) / 1000
+        return max(float(steps_ns[timeline.steady].mean()) / 1000, min(host_us, self.recorded_us))
+
+    def _host_slices_ns(self, change: Change) -> Floats:
+        by_sort: Floats = np.array([change.host.get(part, 1.0) for part in Part], dtype=np.float64)
+        if not self._trace.has_kernels:  # there the operators are the computing
+            by_sort[Part.COMPUTE] *= by_sort[Part.OPERATORS]
+        factor: Floats = by_sort[self.timeline.host]
+        if change.slices is not None:
+            factor = factor * change.slices
+        if change.calls is not None:
+            factor = factor * self._factors_of_host_calls(change.calls)
+        scaled: Floats = np.where(self.blocked, 0.0, np.where(self.changeable, factor, 1.0) * self.timeline.slice_ns)
+        return scaled
+
+    @cached_property
+    def _computing(self) -> tuple[Ints, Ints, Ints]:
+        """The start, end and call of each stretch in which a call computes on the CPU."""
+        calls = self._trace.calls
+        on_host = calls.label.where(lambda label: label.on_host) | (not self._trace.has_kernels)
+        return own_stretches(calls, np.flatnonzero(on_host))
+
+    def _factors_of_host_calls(self, by_call: Floats) -> Floats:
+        """By slice. Where threads compute side by side, a slice shrinks only as far as its slowest call does."""
+        start, end, call = self._computing
+        wanted = by_call[call]
+        levels = np.unique(wanted)
+        if len(levels) > _MOST_LEVELS:
+            wanted = np.round(wanted * _MOST_LEVELS) / _MOST_LEVELS
+            levels = np.unique(wanted)
+        factor = np.ones(len(self.timeline.slice_ns))
+        for level in levels if (levels != 1).any() else ():  # the largest is written last
+            factor[self.timeline.during(start[wanted == level], end[wanted == level])] = level
+        return factor
+
+    def _work_ns(self, change: Change) -> Floats:
+        work = self._trace.work
+        factor = np.ones(len(work)) if change.work is None else change.work
+        if change.calls is not None:
+            factor = factor * change.calls[work.call]
+        scaled: Floats = (work.end - work.start) * np.where(self._steady_calls[work.call], factor, 1.0)
+        return scaled
+
+
+class _Device:
+    """The device's work and the host's waits for it, in the recorded order. Times count from the first cut."""
+
+    def __init__(self, timeline: Timeline, streams: Streams, waits: list[Wait]) -> None:
+        self._timeline, self._waits = timeline, waits
+        work = timeline.trace.work
+        self._needs = dependencies_of(timeline.trace, streams)
+        self._moments = np.array([wait.moment for wait in waits], np.int64)
+        self._wait_cuts = timeline.cut_at(self._moments)
+        self._anchor_cuts = timeline.cut_at(self._needs.anchor)
+        self._waits_before_anchor = np.searchsorted(self._moments, self._needs.anchor, "right").tolist()
+        # By how much each piece of work that a wait is for seems to end after it.
+        self._skews = [[max(0, int(work.end[one]) - wait.moment) for one in wait.work] for wait in waits]
+        # A wait comes before work that starts at its moment.
+        turns = np.append(self._moments, work.start)
+        self._order = (np.argsort(turns, kind="stable") - len(waits)).tolist()  # waits are the negative numbers
+
+    def steps_ns(self, unhindered: Floats, work_ns: Floats, synchronisation: float, changeable: Mask) -> Floats:
+        timeline, trace = self._timeline, self._timeline.trace
+        is_changed = np.append(changeable, False)[np.maximum(self._wait_cuts - 1, 0)]
+        asked_for = np.array([wait.is_asked_for for wait in self._waits], bool)
+        work_end, delays = self._run(unhindered, work_ns, np.where(is_changed & asked_for, synchronisation, 1.0))
+
+        def host_at(moments: Ints) -> Floats:
+            reached: Floats = (
+                unhindered[timeline.cut_at(moments)] + delays[np.searchsorted(self._moments, moments, "right")]
+            )
+            return reached
+
+        call_step, queued, backlog = timeline.stepping.call_step, trace.calls.issued < trace.calls.start, trace.backlog
+        begin, finish = step_windows(
+            mark_start=host_at(timeline.mark_start),
+            mark_end=host_at(timeline.mark_end),
+            work_step=np.append(call_step[trace.work.call], call_step[queued]),
+            work_end=np.append(work_end, host_at(trace.calls.end[queued])),
+            backlog_end=work_end[backlog].max() if backlog.any() else None,
+            concurrent=timeline.stepping.concurrent,
+        )
+        return finish - begin
+
+    def _run(self, unhindered: Floats, work_ns: Floats, patience: Floats) -> tuple[Floats, Floats]:
+        """When each piece of work ends, and how far the host has been held up in all after each number of waits.
+
+        This loop is the cost of a prediction, so it works on plain lists.
+        """
+        needs = self._needs
+        ready = np.where(needs.is_anchored, unhindered[self._anchor_cuts] + needs.anchor_lag_ns, -np.inf).tolist()
+        arrivals, patiences, durations = unhindered[self._wait_cuts].tolist(), patience.tolist(), work_ns.tolist()
+        edges, waits_before = needs.edges, self._waits_before_anchor
+        ends, delays = [0.0] * len(durations), [0.0]
+        for turn in self._order:
+            if turn >= 0:
+                start = ready[turn] + delays[waits_before[turn]]
+                for earlier, lag_ns in edges[turn]:
+                    if (free := ends[earlier] + lag_ns) > start:
+                        start = free
+                ends[turn] = start + durations[turn]
+            else:  # counted from the end of the lists of waits
+                done = max(
+                    ends[one] - skew for one, skew in zip(self._waits[turn].work, self._skews[turn], strict=True)
+                )
+                delays.append(delays[-1] + patiences[turn] * max(0.0, done - arrivals[turn] - delays[-1]))
+        return np.array(ends), np.array(delays)

@@ -1,0 +1,96 @@
+"""Changes as a user states them: `matmul=0.5`, `module:Attention=0`, `data-loading=0`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from layerbook.analysis.timing.replay import Change
+from layerbook.model.arrays import Floats, Mask
+from layerbook.model.errors import TraceError
+from layerbook.model.families import FAMILIES
+from layerbook.model.kernel_names import short_kernel_name
+from layerbook.model.parts import Part
+from layerbook.model.trace import Trace
+
+HOST_SORTS = {part.key: part for part in (Part.DATA_LOADING, Part.COMPILATION, Part.OPERATORS, Part.PYTHON)}
+SYNCHRONISATION = "synchronisation"
+_MOST_FACTOR = 1000
+
+
+class Scale(NamedTuple):
+    what: str
+    factor: float
+
+    def __str__(self) -> str:
+        return f"{self.what.replace(' ', '-') if self.what in FAMILIES else self.what}={self.factor:g}"
+
+
+def parse_scale(text: str) -> Scale:
+    """Raises `ValueError` with what was wanted."""
+    what, _, number = text.rpartition("=")
+    try:
+        factor = float(number)
+    except ValueError:
+        factor = -1
+    if not what or not 0 <= factor <= _MOST_FACTOR:
+        raise ValueError(f"`{text}` must read WHAT=FACTOR, with a factor from 0 to {_MOST_FACTOR}, such as matmul=0.5")
+    if what.startswith(("module:", "kernel:")) and what.partition(":")[2]:
+        return Scale(what, factor)
+    known = {name.replace(" ", "-"): name for name in (*FAMILIES, *HOST_SORTS, SYNCHRONISATION)}
+    spelt = what.lower().replace(" ", "-").replace("_", "-").replace("ization", "isation")
+    if spelt not in known:
+        raise ValueError(f"`{what}` is none of {', '.join(known)}, module:TEXT and kernel:TEXT")
+    if known[spelt] == SYNCHRONISATION and factor > 1:
+        raise ValueError(f"the factor of {SYNCHRONISATION} must lie between 0 and 1")
+    return Scale(known[spelt], factor)
+
+
+def change_of(scales: Iterable[Scale], trace: Trace) -> Change:
+    """Where several name the same time, their factors multiply."""
+    calls, work, change = np.ones(len(trace.calls)), np.ones(len(trace.work)), Change()
+    for what, factor in scales:
+        sort, _, text = what.partition(":")
+        if what == SYNCHRONISATION:
+            change.synchronisation *= factor
+        elif what in HOST_SORTS:
+            change.host[HOST_SORTS[what]] = change.host.get(HOST_SORTS[what], 1) * factor
+        elif sort == "module":
+            calls[_found(_in_module(trace, text), what)] *= factor
+        elif sort == "kernel":
+            work[_found(_of_kernel(trace, text), what)] *= factor
+        else:
+            _scale_family(what, factor, trace, change, calls, work)
+    change.calls, change.work = calls, work
+    return change
+
+
+def _in_module(trace: Trace, text: str) -> Mask:
+    """Graphs such as ONNX's have no modules, and give the path in a node's name."""
+    return trace.calls.label.where(lambda label: text in (label.module or label.name.rpartition("/")[0]))
+
+
+def _of_kernel(trace: Trace, text: str) -> Mask:
+    return trace.work.name.where(lambda name: text in name or text in short_kernel_name(name))
+
+
+def _found(chosen: Mask, what: str) -> Mask:
+    """A misspelt name must not pass for a change that buys nothing."""
+    if not chosen.any():
+        sort, _, text = what.partition(":")
+        raise TraceError(f"it has no {sort} whose name holds `{text}`")
+    return chosen
+
+
+def _scale_family(family: str, factor: float, trace: Trace, change: Change, calls: Floats, work: Floats) -> None:
+    of_family = trace.calls.label.where(lambda label: label.work_family == family)
+    # A collective is communication, whichever layer launched it.
+    launched = of_family[trace.work.call]
+    if family == "communication":
+        work[launched | trace.communicates] *= factor
+        change.host[Part.COMMUNICATION] = change.host.get(Part.COMMUNICATION, 1) * factor
+    else:
+        work[launched & ~trace.communicates] *= factor
+        calls[of_family & (trace.device_us == 0)] *= factor

@@ -1,0 +1,143 @@
+"""A trace's time, cut wherever anything begins or ends, so that each slice has one state."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, through
+from layerbook.model.intervals import Intervals
+from layerbook.model.parts import Part
+from layerbook.model.stepping import Stepping
+from layerbook.model.trace import SpanRole, Trace
+
+
+class Timeline:
+    """Slice `i` lasts from `cuts[i]` to `cuts[i + 1]`. A mask or a column over the slices says what held in each."""
+
+    def __init__(self, trace: Trace, stepping: Stepping, steady: Mask) -> None:
+        self.trace, self.stepping, self.steady = trace, stepping, steady
+        self.mark_start = np.array([mark.start for mark in stepping.marks])
+        self.mark_end = np.array([mark.end for mark in stepping.marks])
+        tables = (trace.calls, trace.work, trace.runtime, trace.spans)
+        moments = [self.mark_start, self.mark_end, stepping.begin, stepping.finish]
+        moments += [times for table in tables for times in (table.start, table.end)]
+        in_order = np.sort(np.concatenate(moments))
+        self.cuts: Ints = in_order[np.append(True, in_order[1:] != in_order[:-1])]
+        self.slice_ns: Ints = np.diff(self.cuts)
+
+    def cut_at(self, moments: Ints) -> Ints:
+        return np.searchsorted(self.cuts, moments)
+
+    def depth(self, start: Ints, end: Ints) -> Ints:
+        """How many of some spans hold each slice."""
+        size = len(self.cuts)
+        changes = np.bincount(self.cut_at(start), minlength=size) - np.bincount(self.cut_at(end), minlength=size)
+        return np.cumsum(changes)[:-1]
+
+    def during(self, start: Ints, end: Ints) -> Mask:
+        return self.depth(start, end) > 0
+
+    def stretches(self, slices: Mask) -> Intervals:
+        """Neighbouring slices joined."""
+        return Intervals.union(self.cuts[:-1][slices], self.cuts[1:][slices])
+
+    def in_long_stretches(self, slices: Mask, least_ns: int) -> Mask:
+        found = self.stretches(slices)
+        is_long = found.end - found.start >= least_ns
+        return self.during(found.start[is_long], found.end[is_long])
+
+    def us_by_step(self, slices: Mask) -> Floats:
+        """The time of some slices within each step."""
+        running = np.append(0, np.cumsum(self.slice_ns * slices))
+        within: Ints = running[self.cut_at(self.stepping.finish)] - running[self.cut_at(self.stepping.begin)]
+        return within / 1000
+
+    @cached_property
+    def in_steady_steps(self) -> Mask:
+        return self.during(self.stepping.begin[self.steady], self.stepping.finish[self.steady])
+
+    @cached_property
+    def host_threads(self) -> Ints:
+        """The threads that drive the device. Others, such as one that pins memory or polls, do not hold it up."""
+        trace = self.trace
+        launching = np.append(through(trace.runtime.thread, trace.work.launch), trace.calls.thread[trace.work.call])
+        if not (launching != NONE).any():
+            return np.unique(np.concatenate([trace.calls.thread, trace.spans.thread, trace.runtime.thread]))
+        # A layer that computes on the CPU is part of the model too.
+        computing = trace.calls.thread[trace.calls.label.where(lambda label: label.on_host)]
+        return np.unique(np.concatenate([launching, computing, [mark.thread for mark in self.stepping.marks]]))
+
+    def in_spans(self, role: SpanRole, threads: Ints) -> Mask:
+        spans = self.trace.spans
+        chosen = spans.role.where(lambda one: one == role) & np.isin(spans.thread, threads)
+        return self.during(spans.start[chosen], spans.end[chosen])
+
+    def in_operators(self, threads: Ints) -> Mask:
+        """Or in runtime calls. On the CPU, the call of a collective only waits for it."""
+        calls, runtime = self.trace.calls, self.trace.runtime
+        own_calls, own_runtime = np.isin(calls.thread, threads), np.isin(runtime.thread, threads)
+        if not self.trace.has_kernels:
+            own_calls &= ~self._collective_calls
+        start = np.append(calls.start[own_calls], runtime.start[own_runtime])
+        end = np.append(calls.end[own_calls], runtime.end[own_runtime])
+        return self.during(start, end) | self.in_spans(SpanRole.DISPATCH, threads)
+
+    @cached_property
+    def _collective_calls(self) -> Mask:
+        return self.trace.calls.label.where(lambda label: label.work_family == "communication")
+
+    @cached_property
+    def host(self) -> Ints:
+        """What the host did in each slice, as a `Part`, whether or not the device was busy meanwhile."""
+        trace, threads = self.trace, self.host_threads
+        loading, compiling = self.in_spans(SpanRole.LOADING, threads), self.in_spans(SpanRole.COMPILING, threads)
+        communicating = self.in_spans(SpanRole.COMMUNICATING, trace.spans.thread)
+        if trace.has_kernels:
+            states = {
+                Part.DATA_LOADING: loading,
+                Part.COMPILATION: compiling,
+                Part.OPERATORS: self.in_operators(threads),
+                Part.COMMUNICATION: communicating,
+            }
+        else:
+            collectives = self._collective_calls
+            states = {
+                Part.COMPUTE: self._computing(),
+                Part.COMMUNICATION: communicating
+                | self.during(trace.calls.start[collectives], trace.calls.end[collectives]),
+                Part.DATA_LOADING: loading,
+                Part.COMPILATION: compiling,
+            }
+        return np.select(list(states.values()), list(states), Part.PYTHON)
+
+    def _computing(self) -> Mask:
+        """A loader's own operators are loading. But a loader on another thread takes nothing from the model's."""
+        spans = self.trace.spans
+        loading_threads = np.unique(spans.thread[spans.role.where(lambda role: role.is_apart_from_model)])
+        computing = self.in_operators(np.setdiff1d(self.host_threads, loading_threads))
+        for thread in loading_threads.reshape(-1, 1):
+            apart = self.in_spans(SpanRole.LOADING, thread) | self.in_spans(SpanRole.COMPILING, thread)
+            computing |= self.in_operators(thread) & ~apart
+        return computing
+
+    @cached_property
+    def part(self) -> Ints:
+        """The `Part` of the budget that each slice belongs to."""
+        trace, work = self.trace, self.trace.work
+        if not trace.has_kernels:
+            return self.host
+
+        def running(chosen: Mask) -> Mask:
+            return self.during(work.start[chosen & trace.on_busiest_device], work.end[chosen & trace.on_busiest_device])
+
+        launched = through(trace.runtime.end, work.launch)
+        waits = (work.launch != NONE) & (launched < work.start) & trace.on_busiest_device
+        states = {
+            Part.COMPUTE: running(~work.is_copy & ~trace.communicates),
+            Part.COMMUNICATION: running(trace.communicates),
+            Part.COPIES: running(work.is_copy),
+            Part.QUEUED: self.during(launched[waits], work.start[waits]),
+        }
+        return np.select(list(states.values()), list(states), self.host)

@@ -1,0 +1,109 @@
+"""All that a run's trace says about time, worked out once and as it is needed."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from layerbook.analysis.timing.replay import Change, Replay
+from layerbook.analysis.timing.timeline import Timeline
+from layerbook.model.arrays import Floats, Ints, Mask, sums_by_group
+from layerbook.model.parts import Part
+from layerbook.model.run import Run
+from layerbook.model.trace import SourceLine, Trace
+
+_WITHOUT_DEVICE = (Part.COMPUTE, Part.COMMUNICATION, Part.DATA_LOADING, Part.COMPILATION, Part.PYTHON)
+
+
+class SourceTime(NamedTuple):
+    source: SourceLine
+    time_us: float
+
+
+class Timing:
+    """Times are in microseconds, and means over the steady steps of every kind."""
+
+    def __init__(self, timeline: Timeline, steps_per_row: int) -> None:
+        self.timeline, self._steps_per_row = timeline, steps_per_row
+
+    @classmethod
+    def of(cls, run: Run) -> Timing | None:
+        """None for a table, and for an export of format 1."""
+        if run.trace is None or run.stepping is None:
+            return None
+        steady = np.array([step.state == "steady" for step in run.step_rows])
+        return cls(Timeline(run.trace, run.stepping, steady), run.steps_per_row)
+
+    @property
+    def trace(self) -> Trace:
+        return self.timeline.trace
+
+    @property
+    def has_stacks(self) -> bool:
+        return len(self.trace.frames) > 0
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.timeline)
+
+    @cached_property
+    def step_us(self) -> float:
+        return sum(self.budget.values())
+
+    @cached_property
+    def budget_by_step(self) -> dict[Part, Floats]:
+        """For all steps, steady or not."""
+        parts = Part if self.trace.has_kernels else _WITHOUT_DEVICE
+        return {part: self.timeline.us_by_step(self.in_part(part)) / self._steps_per_row for part in parts}
+
+    @cached_property
+    def budget(self) -> dict[Part, float]:
+        """The parts add up to the mean step."""
+        return {part: float(times[self.timeline.steady].mean()) for part, times in self.budget_by_step.items()}
+
+    def in_part(self, part: Part) -> Mask:
+        slices: Mask = self.timeline.part == part
+        return slices
+
+    def time_us(self, slices: Mask) -> float:
+        return float(self.timeline.us_by_step(slices)[self.timeline.steady].mean()) / self._steps_per_row
+
+    def per_step(self, amount: float) -> float:
+        """Of something that was added up over the steady steps."""
+        return amount / int(self.timeline.steady.sum()) / self._steps_per_row
+
+    def predict_us(self, change: Change) -> float:
+        return self.replay.step_us(change) / self._steps_per_row
+
+    def sources(self, slices: Mask, threads: Ints | None = None) -> list[SourceTime]:
+        """The user's functions that some slices were spent in, the costliest first. Empty without stacks."""
+        frames = self.trace.frames
+        if not len(frames):
+            return []
+        own = np.isin(frames.thread, self._main_thread if threads is None else threads)
+        inside_ns = self.timeline.stretches(slices).covered_ns(frames.start[own], frames.end[own])
+        times_us = sums_by_group(frames.source.codes[own], inside_ns / 1000, len(frames.source.values)).tolist()
+        found = [
+            SourceTime(source, self.per_step(time)) for source, time in zip(frames.source.values, times_us, strict=True)
+        ]
+        return sorted((one for one in found if one.time_us), key=lambda one: -one.time_us)
+
+    def source_at(self, thread: int, moment: int) -> SourceLine | None:
+        frames = self.trace.frames
+        first, last = np.searchsorted(frames.thread, [thread, thread + 1])
+        latest = int(first + np.searchsorted(frames.start[first:last], moment, "right")) - 1
+        return frames.source[latest] if latest >= first and moment < frames.end[latest] else None
+
+    def sources_of_part(self, part: Part) -> list[SourceTime]:
+        return self.sources(self.in_part(part) & self.timeline.in_steady_steps)
+
+    @cached_property
+    def _main_thread(self) -> Ints:
+        """The one whose frames speak for the host. While autograd's thread works, this one stands in `backward()`."""
+        frames, timeline = self.trace.frames, self.timeline
+        marking = np.intersect1d([mark.thread for mark in timeline.stepping.marks], frames.thread)
+        candidates = marking if len(marking) else np.intersect1d(timeline.host_threads, frames.thread)
+        stretch_counts = [(frames.thread == thread).sum() for thread in candidates]
+        return candidates[np.argsort(stretch_counts)[-1:]]

@@ -1,0 +1,118 @@
+"""Where the host waits for the device."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from layerbook.analysis.timing.dependencies import Streams
+from layerbook.analysis.timing.timeline import Timeline
+from layerbook.model.arrays import NONE, Ints, through
+from layerbook.model.parts import Part
+from layerbook.model.trace import RuntimeRole, Trace
+
+_CLOCK_SKEW_NS = 5000  # by which work may seem to end after the call that waited for it
+_LONG_PAUSE_NS = 1_000_000
+_FULL_QUEUE = 500  # launches; a driver holds about a thousand before it makes the next one wait
+_SLOW_LAUNCH = 2  # times a quick one
+
+
+class Wait(NamedTuple):
+    """The host passes `moment` only once all of `work` has ended, even where it did not have to wait for that."""
+
+    call: int  # among the runtime calls
+    start: int
+    moment: int  # when the last of the work ended, or `start` if that was earlier
+    work: tuple[int, ...]
+    is_asked_for: bool  # by the program, and not by a driver whose queue is full
+
+
+def waits_of(timeline: Timeline, streams: Streams) -> list[Wait]:
+    """In order."""
+    trace, threads = timeline.trace, timeline.host_threads
+    waits = _blocking_calls(trace, streams, threads) + _full_queue(trace, streams)
+    if by_helpers := _blocking_calls(trace, streams, np.setdiff1d(trace.runtime.thread, threads)):
+        waits += _passed_on(by_helpers, timeline)
+    return sorted(waits, key=lambda wait: wait.moment)
+
+
+def _passed_on(by_helpers: list[Wait], timeline: Timeline) -> list[Wait]:
+    """A server may leave the waiting to a helper thread, and itself wait for that thread, which no trace shows.
+
+    The sign is a long pause of the host's that ends soon after the helper's call does.
+    """
+    pauses = timeline.stretches(timeline.host == Part.PYTHON)
+    waits = []
+    for wait in by_helpers:
+        pause = int(np.searchsorted(pauses.start, wait.moment)) - 1
+        if pause < 0:
+            continue
+        start = max(wait.start, int(pauses.start[pause]))
+        paused_ns, resumed_ns = wait.moment - start, int(pauses.end[pause]) - wait.moment
+        if paused_ns >= _LONG_PAUSE_NS and 0 <= resumed_ns < paused_ns:
+            waits.append(wait._replace(start=start))
+    return waits
+
+
+def _blocking_calls(trace: Trace, streams: Streams, threads: Ints) -> list[Wait]:
+    """A trace does not say which stream or event a call waited for. Only work that ended within it can be meant."""
+    runtime, work = trace.runtime, trace.work
+    rows = np.flatnonzero(runtime.role.where(lambda role: role.blocks) & np.isin(runtime.thread, threads))
+    start, end = runtime.start[rows], runtime.end[rows]
+    own_last = streams.launched_by(runtime.thread[rows], start, after=False).tolist()
+    last_ended = streams.last_ended(end).tolist()
+    last_of_each = np.array(streams.last_launched(start)).T.tolist()
+    waits = []
+    for place, row in enumerate(rows.tolist()):
+        begun, returned = int(start[place]), int(end[place])
+
+        def was_done(one: int, begun: int = begun, returned: int = returned) -> bool:
+            if one == NONE or streams.launched[one] > begun:
+                return False
+            # Work of no duration could not be put before the wait that ends with it.
+            return bool(
+                work.start[one] < min(returned, max(begun, work.end[one]))
+                and work.end[one] <= returned + _CLOCK_SKEW_NS
+            )
+
+        role = runtime.role[row]
+        if role == RuntimeRole.DEVICE_SYNC:
+            meant = last_of_each[place]
+        elif role != RuntimeRole.EVENT_SYNC and was_done(own_last[place]):
+            meant = [own_last[place]]  # a program mostly waits for the stream that it has just used
+        elif role == RuntimeRole.BLOCKING_COPY:
+            meant = []  # it returned before its copy was done
+        else:
+            meant = [last_ended[place]]
+        if waited_for := tuple(filter(was_done, meant)):
+            moment = min(max(begun, int(work.end[list(waited_for)].max())), returned)
+            waits.append(Wait(row, begun, moment, waited_for, is_asked_for=True))
+    return waits
+
+
+def _full_queue(trace: Trace, streams: Streams) -> list[Wait]:
+    """A launch that is slow while hundreds are pending waits for room. That is the device's time, not the host's."""
+    runtime, work = trace.runtime, trace.work
+    is_launch = runtime.role.where(lambda role: role == RuntimeRole.LAUNCH)
+    rows = np.flatnonzero(is_launch)
+    if len(rows) < _FULL_QUEUE:
+        return []
+    start, end = runtime.start[rows], runtime.end[rows]
+    singly = np.append(is_launch, True)[work.launch]  # a graph's kernels take one place between them
+    pending = np.searchsorted(np.sort(streams.launched[singly]), start) - np.searchsorted(
+        np.sort(work.end[singly]), start
+    )
+    freeing = streams.last_ended(end)
+    freed_at = through(work.end, freeing)
+    is_slow = end - start > _SLOW_LAUNCH * np.percentile(end - start, 10)
+    held = (
+        (pending >= _FULL_QUEUE)
+        & is_slow
+        & (freeing != NONE)
+        & (freed_at > np.maximum(start, through(work.start, freeing)))
+    )
+    columns = (rows[held].tolist(), start[held].tolist(), freed_at[held].tolist(), freeing[held].tolist())
+    return [
+        Wait(row, begun, moment, (one,), is_asked_for=False) for row, begun, moment, one in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,80 @@
+"""A step's budget and what would help, as the rows that the page, the terminal and Markdown all show."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.timing.options import options_of
+from layerbook.analysis.timing.timing import SourceTime, Timing
+from layerbook.model.notes import DISTORTING
+from layerbook.model.parts import Part
+from layerbook.model.run import Run
+from layerbook.model.units import counted, human
+
+_MOST_FUNCTIONS = 8
+_NOTICEABLE_PYTHON = 0.02  # of the step
+
+
+class Share(NamedTuple):
+    part: Part
+    time_us: float
+    share_pct: float
+
+
+class Help(NamedTuple):
+    label: str
+    predicted_us: float
+    change_pct: float
+    options: str  # of `layerbook whatif`
+
+
+class Function(NamedTuple):
+    name: str
+    place: str | None
+    time_us: float
+    share_pct: float  # of the step
+
+
+def shares(timing: Timing | None) -> list[Share]:
+    """In the budget's order, without the parts that took no time."""
+    budget = timing.budget if timing else {}
+    return [Share(part, time, 100 * time / sum(budget.values())) for part, time in budget.items() if time]
+
+
+def budget_title(run: Run, timing: Timing) -> str:
+    """`Where the mean step of 177 ms goes`."""
+    time, count = human(timing.step_us, "us"), len(run.steady_steps) * run.steps_per_row
+    if run.basis == "capture" or count == 1:
+        return f"Where the {run.basis} of {time} goes"
+    kinds = " of every kind" if len(run.steps_of_kind) < len(run.steady_steps) else ""
+    return f"Where the mean step of {time} goes, over {counted(count, 'step')}{kinds}"
+
+
+def helps(evidence: Evidence) -> list[Help]:
+    """Nothing is predicted from times that are not the work's."""
+    timing = evidence.timing
+    if not timing or not timing.step_us or evidence.run.noted(DISTORTING):
+        return []
+    return [
+        Help(
+            label=option.label,
+            predicted_us=option.predicted_us,
+            change_pct=round(100 * (option.predicted_us / timing.step_us - 1), 3),
+            options=" ".join(f"--scale {scale}" for scale in option.scales),
+        )
+        for option in options_of(timing)
+    ]
+
+
+def python_by_function(timing: Timing | None) -> list[Function]:
+    """They add up to the budget's Python. Empty without stacks, or where that is a trifle."""
+    if not timing or timing.budget[Part.PYTHON] <= _NOTICEABLE_PYTHON * timing.step_us:
+        return []
+    found: list[SourceTime] = timing.sources_of_part(Part.PYTHON)[:_MOST_FUNCTIONS]
+    rows = [
+        Function(one.source.function, one.source.place, one.time_us, 100 * one.time_us / timing.step_us)
+        for one in found
+    ]
+    rest_us = round(timing.budget[Part.PYTHON] - sum(one.time_us for one in found), 3)
+    return rows + [Function("(elsewhere)", None, rest_us, 100 * rest_us / timing.step_us)] * bool(rows and rest_us > 0)

@@ -1,0 +1,40 @@
+import pytest
+
+PAGE = "runs/*slow_loader*"
+STRIP = "lb-chart[name=typical-step]"
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_budget_opens_the_page_as_one_bar(demo, width):
+    page = demo(PAGE, viewport={"width": width, "height": 800})
+    bar, parts = page.locator(".lb-budget").bounding_box(), page.locator(".lb-budget > span")
+    assert bar["y"] + bar["height"] < 800
+    assert sum(part.bounding_box()["width"] for part in parts.all()) == pytest.approx(bar["width"], abs=6)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_finding_shows_its_place_in_the_step(demo):
+    page = demo(PAGE)
+    page.locator(".lb-findings li", has_text="waits for data").get_by_text("show in the step").click()
+    page.get_by_text("Picked out: the finding data-loading").wait_for()
+    assert page.locator(f"{STRIP} .mark-rect path[opacity='1']").count() == 2  # in the budget's lane and the host's
+    page.wait_for_function(f"document.querySelector('{STRIP}').getBoundingClientRect().top < innerHeight / 2")
+
+
+def test_the_strip_zooms_and_leads_to_layers(demo):
+    page = demo(PAGE)
+    strip = page.locator(STRIP)
+    strip.scroll_into_view_if_needed()
+    boxes = strip.locator(".boxes_marks path")
+    whole, area = boxes.count(), strip.locator("svg").bounding_box()
+    page.mouse.move(area["x"] + 0.70 * area["width"], area["y"] + 15)
+    page.mouse.down()
+    page.mouse.move(area["x"] + 0.85 * area["width"], area["y"] + 15, steps=4)
+    page.mouse.up()
+    strip.get_by_text("Reset zoom").wait_for()
+    assert 0 < boxes.count() < whole
+    lowest = max(box.bounding_box()["y"] for box in boxes.all())
+    in_host_lane = [box for box in boxes.all() if box.bounding_box()["y"] == lowest]
+    max(in_host_lane[1:-1], key=lambda box: box.bounding_box()["width"]).click()
+    page.locator(".lb-target").wait_for()
+    assert "#layer-" in page.url

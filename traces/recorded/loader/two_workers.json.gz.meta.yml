@@ -1,0 +1,2 @@
+variant: two workers
+baseline: slow_loader.json.gz
