@@ -99,6 +99,18 @@ def test_a_wait_through_a_helper_thread_is_a_wait(predict):
     assert predict(program(8000), "matmul=0.5") == pytest.approx(program(4000).mean_step, rel=0.02)
 
 
+def test_spinning_until_a_collective_ends_is_a_wait(predict):
+    def program(mm):
+        def body(gpu, _):
+            gpu.op("aten::mm", 20, mm)
+            gpu.launch("deep_ep::notify_dispatch", 100)
+            gpu.python(gpu.free_at[7] - gpu.now + gpu.WAKE)
+
+        return simulate(6, body)
+
+    assert predict(program(8000), "matmul=0.5") == pytest.approx(program(4000).mean_step, rel=0.02)
+
+
 def test_a_launch_that_waits_for_room_in_the_queue_is_not_the_hosts_time(predict):
     events, now = [], 0
     for number in range(3000):

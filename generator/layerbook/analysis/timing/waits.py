@@ -14,6 +14,7 @@ from layerbook.model.trace import RuntimeRole, Trace
 
 _CLOCK_SKEW_NS = 5000  # by which work may seem to end after the call that waited for it
 _LONG_PAUSE_NS = 1_000_000
+_POLLING_NS, _POLLING_SHARE = 100_000, 0.02  # how near a pause and its kernel must end: at most, and of the pause
 _FULL_QUEUE = 500  # launches; a driver holds about a thousand before it makes the next one wait
 _SLOW_LAUNCH = 2  # times a quick one
 
@@ -25,7 +26,7 @@ class Wait(NamedTuple):
     start: int
     moment: int  # when the last of the work ended, or `start` if that was earlier
     work: tuple[int, ...]
-    is_asked_for: bool  # by the program, and not by a driver whose queue is full
+    is_asked_for: bool  # by a call of the program's, which it could do without
 
 
 def waits_of(timeline: Timeline, streams: Streams) -> list[Wait]:
@@ -34,6 +35,7 @@ def waits_of(timeline: Timeline, streams: Streams) -> list[Wait]:
     waits = _blocking_calls(trace, streams, threads) + _full_queue(trace, streams)
     if by_helpers := _blocking_calls(trace, streams, np.setdiff1d(trace.runtime.thread, threads)):
         waits += _passed_on(by_helpers, timeline)
+    waits += _polling(timeline, streams, {wait.moment for wait in waits})
     return sorted(waits, key=lambda wait: wait.moment)
 
 
@@ -52,6 +54,29 @@ def _passed_on(by_helpers: list[Wait], timeline: Timeline) -> list[Wait]:
         paused_ns, resumed_ns = wait.moment - start, int(pauses.end[pause]) - wait.moment
         if paused_ns >= _LONG_PAUSE_NS and 0 <= resumed_ns < paused_ns:
             waits.append(wait._replace(start=start))
+    return waits
+
+
+def _polling(timeline: Timeline, streams: Streams, explained: set[int]) -> list[Wait]:
+    """A library such as DeepEP spins on a flag that its kernel sets, and calls nothing meanwhile.
+
+    The sign is a long pause after a launch, which ends just as that very kernel does.
+    """
+    trace, work = timeline.trace, timeline.trace.work
+    pauses = timeline.stretches(timeline.host == Part.PYTHON)
+    is_long = pauses.end - pauses.start >= _LONG_PAUSE_NS
+    launched = np.flatnonzero(work.launch != NONE)
+    launched = launched[np.argsort(streams.launched[launched], kind="stable")]
+    last_launched = through(launched, np.searchsorted(streams.launched[launched], pauses.start[is_long], "right") - 1)
+    waits = []
+    for start, end, one in zip(
+        pauses.start[is_long].tolist(), pauses.end[is_long].tolist(), last_launched.tolist(), strict=True
+    ):
+        moment = min(int(work.end[one]), end)
+        ends_with_it = one != NONE and abs(int(work.end[one]) - end) <= min(_POLLING_NS, _POLLING_SHARE * (end - start))
+        is_collective = bool(trace.communicates[one])  # with other kernels, such a coincidence is too likely
+        if ends_with_it and is_collective and work.start[one] < moment and moment not in explained:
+            waits.append(Wait(int(work.launch[one]), start, moment, (one,), is_asked_for=False))
     return waits
 
 
@@ -84,7 +109,9 @@ def _blocking_calls(trace: Trace, streams: Streams, threads: Ints) -> list[Wait]
         elif role == RuntimeRole.BLOCKING_COPY:
             meant = []  # it returned before its copy was done
         else:
-            meant = [last_ended[place]]
+            # Whichever ended last, of the work that had been launched by then. More may have come since.
+            candidates = filter(was_done, [last_ended[place], *last_of_each[place]])
+            meant = sorted(candidates, key=work.end.__getitem__)[-1:]
         if waited_for := tuple(filter(was_done, meant)):
             moment = min(max(begun, int(work.end[list(waited_for)].max())), returned)
             waits.append(Wait(row, begun, moment, waited_for, is_asked_for=True))
