@@ -129,8 +129,16 @@ def test_memory_at_the_peak_is_what_is_live_then(tmp_path):
     peak = peak_of(layerbook.load(file))
     assert (peak.reserved_bytes, peak.step, peak.into_step_us) == (4000, "3", 45)
     assert (
-        "1.45 kB is allocated, of 4 kB reserved. It comes 45 µs into step 3, in aten::norm." in cli("show", file).stdout
+        "peak, 1.45 kB is allocated, of 4 kB reserved. It comes 45 µs into step 3, in aten::norm."
+        in cli("show", file).stdout
     )
+
+
+def test_the_peak_on_a_cpu_is_a_lower_bound(tmp_path):
+    args = {"Bytes": 500, "Total Allocated": 500, "Addr": 1, "Device Type": 0, "Device Id": -1}
+    allocation = {"ph": "i", "name": "[memory]", "pid": 1, "tid": 1, "ts": 2, "args": args}
+    file = write(tmp_path, {"a.json": kineto(step(1, 0, 100), op("aten::mm", 1, 15), allocation)}) / "a.json"
+    assert "At the peak, at least 500 B is allocated." in cli("show", file).stdout
 
 
 def test_markdown_names_layers_and_links_no_issue(tmp_path):

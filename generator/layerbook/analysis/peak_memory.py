@@ -29,6 +29,7 @@ class Holding(NamedTuple):
 
 class Peak(NamedTuple):
     allocated_bytes: int
+    is_lower_bound: bool  # the producer counted only what was allocated while it recorded
     reserved_bytes: int | None  # what the allocator held from the device then
     step: str | None  # its label
     into_step_us: float | None
@@ -58,6 +59,7 @@ def peak_of(run: Run) -> Peak | None:
     step, into_step_us = _when(run.stepping, int(allocations.moment[peak])) if run.basis == "step" else (None, None)
     return Peak(
         allocated_bytes=allocated_bytes,
+        is_lower_bound=run.trace.origins.get("in_use_bytes") == "lower bound",
         reserved_bytes=reserved_bytes if reserved_bytes not in (UNKNOWN, 0) else None,
         step=step,
         into_step_us=into_step_us,

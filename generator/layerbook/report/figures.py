@@ -122,7 +122,8 @@ def peak_sentence(peak: Peak | None) -> str:
         phase = {"backward": " of the backward pass", "optimiser": " of the optimiser"}.get(peak.during.phase or "", "")
         when.append(f"in {peak.during.type or peak.during.name}{phase}")
     comes = f" It comes {', '.join(when)}." if when else ""
-    return f"At the peak, {human(peak.allocated_bytes, 'bytes')} is allocated{reserved}.{comes}"
+    at_least = "at least " if peak.is_lower_bound else ""
+    return f"At the peak, {at_least}{human(peak.allocated_bytes, 'bytes')} is allocated{reserved}.{comes}"
 
 
 def largest_holdings(peak: Peak, most: int = 5) -> list[tuple[str, int]]:
