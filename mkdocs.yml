@@ -39,6 +39,7 @@ nav:
       - manual/record.md
       - manual/describe.md
       - manual/read.md
+      - manual/predict.md
       - manual/compare.md
       - manual/publish.md
       - manual/reference.md

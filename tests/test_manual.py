@@ -71,7 +71,7 @@ def test_the_reference_tables_are_current():
 
 
 def test_the_reference_names_all_that_is_public():
-    named = set(re.findall(r"`([\w.]+)`", REFERENCE.read_text()))
+    named = set(re.findall(r"`([\w.-]+)`", REFERENCE.read_text()))
     assert {name for name in named if name.startswith("layerbook.")} == {
         f"layerbook.{name}" for name in layerbook.__all__
     }

@@ -9,8 +9,8 @@ from layerbook.model.run import Run
 # The formats that had a trace to keep. The others are tables, of which format 1 lost nothing.
 _EVENT_FORMATS = ("pytorch", "onnxruntime", "xprof", "tensorflow1", "mxnet", "chrome")
 _WHAT_IS_MISSING = (
-    "This export has format 1, which keeps layers but not when things happened. Export the trace again to get each "
-    "kind of step with its own layers, calls aligned between steps, and rates from the same calls."
+    "This export has format 1, which keeps layers but not when things happened. Export the trace again to get the "
+    "step's budget, predictions, the picture of a step, memory at the peak, and each kind of step with its own layers."
 )
 
 
