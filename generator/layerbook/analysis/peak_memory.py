@@ -46,7 +46,7 @@ def peak_of(run: Run) -> Peak | None:
     is_live = (allocations.change_bytes > 0) & (np.arange(len(allocations)) <= peak)
     freed = allocations.frees[: peak + 1]
     is_live[freed[freed != NONE]] = False
-    trains = any(label.phase == "backward" for label in calls.label.values)
+    trains = calls.has_backward
     owners = calls.label.map(lambda label: (_module_of(label), label.phase if trains else None))
     sizes: Counter[tuple[str, str | None]] = Counter()
     for call, size in zip(allocations.call[is_live].tolist(), allocations.change_bytes[is_live].tolist(), strict=True):

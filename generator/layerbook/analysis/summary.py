@@ -25,7 +25,6 @@ class Summary(Struct):
     rows: RowKind
     facts: Facts
     totals: Totals
-    inputs_per_s: float | None
     layer_count: int
     family_us: dict[str, float]  # the largest first
     warnings: list[str]
@@ -50,6 +49,10 @@ class Summary(Struct):
         return self.distorted or self.incomplete
 
     @property
+    def inputs_per_s(self) -> float | None:
+        return self.totals.inputs_per_s
+
+    @property
     def configuration(self) -> Configuration:
         return Configuration.of(self.facts)
 
@@ -71,7 +74,6 @@ def summarise(evidence: Evidence) -> Summary:
         rows=run.rows,
         facts=run.facts,
         totals=totals,
-        inputs_per_s=totals.inputs_per_s,
         layer_count=run.size,
         family_us={family: time for family, time in family_us if time > 0},
         warnings=run.noted(PROBLEMS),

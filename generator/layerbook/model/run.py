@@ -85,6 +85,10 @@ class Step(Struct):
     requests: int | None = None  # where a language model generates
     tokens: int | None = None
 
+    def counts_for(self, kind: str) -> bool:
+        """Whether it is among the steps that a kind's layers come from."""
+        return self.state == "steady" and self.kind == kind
+
 
 def any_known(values: NDArray[Any]) -> bool:
     return any(value is not None for value in values) if values.dtype == object else not np.isnan(values).all()
@@ -206,7 +210,7 @@ class Run:
     @property
     def steps_of_kind(self) -> list[Step]:
         """The steady steps that its layers come from."""
-        return [step for step in self.steady_steps if step.kind == self.kind]
+        return [step for step in self.step_rows if step.counts_for(self.kind)]
 
     @property
     def steady_steps(self) -> list[Step]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, TypeVar
@@ -9,7 +10,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from layerbook.model.arrays import NONE, Floats, Ints
-from layerbook.model.trace import Mark
+from layerbook.model.trace import Mark, Trace
 
 Times = TypeVar("Times", Ints, Floats)  # recorded, or predicted
 
@@ -36,17 +37,24 @@ def run_side_by_side(marks: list[Mark]) -> bool:
 
 
 def step_windows(
-    mark_start: Times, mark_end: Times, work_step: Ints, work_end: Times, backlog_end: float | None, *, concurrent: bool
+    trace: Trace, marks: list[Mark], call_step: Ints, work_end: Times, host_at: Callable[[Ints], Times]
 ) -> tuple[Times, Times]:
     """When each step begins and finishes. It finishes with the last of the work that it queued.
 
     Where that work runs behind the host, a step begins once the one before it has finished, and the first once the
     backlog has. Else the wait would count again in every step.
+
+    `work_end` and `host_at`, which says when the host reaches a recorded moment, are as recorded or as replayed.
     """
-    finish = mark_end.copy()
-    np.maximum.at(finish, work_step[work_step != NONE], work_end[work_step != NONE])
-    if concurrent or not len(work_end):
+    mark_start = host_at(np.array([mark.start for mark in marks]))
+    finish = host_at(np.array([mark.end for mark in marks]))
+    # A call that a runtime queued for another thread is to its step what a kernel is.
+    queued, backlog = trace.calls.is_queued, trace.backlog
+    step = np.append(call_step[trace.work.call], call_step[queued])
+    end = np.append(work_end, host_at(trace.calls.end[queued]))
+    np.maximum.at(finish, step[step != NONE], end[step != NONE])
+    if run_side_by_side(marks) or not len(end):
         return mark_start, finish
     finish = np.maximum.accumulate(finish)
-    finish_before = np.append(mark_start[0] if backlog_end is None else backlog_end, finish[:-1])
+    finish_before = np.append(work_end[backlog].max() if backlog.any() else mark_start[0], finish[:-1])
     return np.minimum(finish, np.maximum(mark_start, finish_before)), finish

@@ -6,6 +6,7 @@ outside their trace. A column that refers to another table holds row numbers, an
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -103,6 +104,19 @@ class Calls:
     def __len__(self) -> int:
         return len(self.start)
 
+    @property
+    def has_backward(self) -> bool:
+        return any(label.phase == "backward" for label in self.label.values)
+
+    @property
+    def is_collective(self) -> Mask:
+        return self.label.where(lambda label: label.work_family == "communication")
+
+    @property
+    def is_queued(self) -> Mask:
+        """A runtime queued it for another thread."""
+        return self.issued < self.start
+
     def with_unseen(self, labels: Coded[Label], moments: Ints, signatures: Coded[Signature] | None = None) -> Calls:
         """These, and after them calls that only the device's side of the trace shows."""
         count = len(moments)
@@ -188,6 +202,11 @@ class Spans:
 
     def __len__(self) -> int:
         return len(self.start)
+
+    def during(self, has_role: Callable[[SpanRole], bool]) -> Intervals:
+        """When any thread was in such a span."""
+        chosen = self.role.where(has_role)
+        return Intervals.union(self.start[chosen], self.end[chosen])
 
 
 class Compilation(NamedTuple):
@@ -307,14 +326,19 @@ class Trace:
     @cached_property
     def in_compiler(self) -> Mask:
         """The calls that a compiler made, as it traced or tuned the model. They are no layers of it."""
-        compiling = self.spans.role.where(lambda role: role == SpanRole.COMPILING)
-        inside = Intervals.union(self.spans.start[compiling], self.spans.end[compiling]).holds(self.calls.start)
+        inside = self.spans.during(lambda role: role == SpanRole.COMPILING).holds(self.calls.start)
         return inside if not inside.all() else ~inside
 
     @cached_property
     def communicates(self) -> Mask:
         """The work that is a collective."""
         return self.work.name.where(lambda name: kernel_family(name) == "communication")
+
+    @property
+    def in_graph(self) -> Mask:
+        """The work that a graph replays."""
+        replays = self.runtime.role.where(lambda role: role == RuntimeRole.GRAPH_LAUNCH)
+        return np.isin(self.work.launch, np.flatnonzero(replays))
 
     @property
     def launch_times(self) -> Ints:

@@ -33,6 +33,5 @@ def generation_by_step(trace: Trace, call_step: Ints, step_count: int) -> list[G
         match parse_shapes(calls.signature[call].input_shape):
             case (_, (requests, length)):  # the table, and the indices
                 found[step] = Generation("decode" if length == 1 else "prefill", requests, requests * length)
-    trains = any(label.phase == "backward" for label in calls.label.values)
-    generates = len({one.stage for one in found if one}) == 2 and not trains
+    generates = len({one.stage for one in found if one}) == 2 and not calls.has_backward
     return found if generates else [None] * step_count

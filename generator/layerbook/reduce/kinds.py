@@ -11,7 +11,6 @@ import numpy as np
 
 from layerbook.model.arrays import NONE, Floats, Ints, Mask, places_among, sums_by_group, through
 from layerbook.model.codes import Coded
-from layerbook.model.intervals import Intervals
 from layerbook.model.run import ONLY_KIND
 from layerbook.model.trace import Label, Trace
 
@@ -83,13 +82,10 @@ def _variants(trace: Trace, step: Ints, stages: list[str | None]) -> tuple[list[
     """The things that calls do, and a group for each set of them that some steps run."""
     step_count, things = len(stages), _things(trace)
     # A loader's or a compiler's own operators are no part of the model.
-    elsewhere = trace.spans.role.where(lambda role: role.is_apart_from_model)
-    step = np.where(
-        Intervals.union(trace.spans.start[elsewhere], trace.spans.end[elsewhere]).holds(trace.calls.start), NONE, step
-    )
-
+    elsewhere = trace.spans.during(lambda role: role.is_apart_from_model)
+    step = np.where(elsewhere.holds(trace.calls.start), NONE, step)
     # A collective's time is mostly waiting, and says little of what a step runs.
-    call_us = np.where(trace.calls.label.where(lambda label: label.work_family == "communication"), 0, trace.call_us)
+    call_us = np.where(trace.calls.is_collective, 0, trace.call_us)
     costliest = np.argsort(-sums_by_group(things.codes, call_us, len(things.values)), kind="stable")[:_MOST_THINGS]
     column = np.full(len(things.values), NONE)
     column[costliest] = np.arange(len(costliest))

@@ -9,7 +9,7 @@ import numpy as np
 from layerbook.model.arrays import NONE
 from layerbook.model.codes import Coded
 from layerbook.model.kernel_names import kernel_family, short_kernel_name
-from layerbook.model.trace import Label, RuntimeRole, Scope, Trace, Work
+from layerbook.model.trace import Label, Scope, Trace, Work
 
 NO_OPERATOR = "(no operator)"
 
@@ -20,10 +20,7 @@ def with_owned_work(trace: Trace) -> Trace:
         return replace(trace, work=Work())
     work = trace.work
     # One launch of a graph runs a whole model's kernels, which as one layer would say nothing.
-    in_graph = np.isin(
-        work.launch, np.flatnonzero(trace.runtime.role.where(lambda role: role == RuntimeRole.GRAPH_LAUNCH))
-    )
-    orphans = np.flatnonzero((work.call == NONE) | in_graph)
+    orphans = np.flatnonzero((work.call == NONE) | trace.in_graph)
     around_graph = trace.calls.label.map(_scope_within) + Coded.filled(None, 1)  # the last row is for NONE
     scopes = work.scope.unless(work.call != NONE, around_graph.take(work.call))
     kernels_and_scopes = Coded.of(zip(work.name.take(orphans).tolist(), scopes.take(orphans).tolist(), strict=True))

@@ -40,7 +40,7 @@ def reduce_trace(trace: Trace, declared_steps: int | None, declared_warm_up: int
     inferred = facts_from("inferred", steps=len(steps) if stepping.origin == "inferred" else None)
     runs = []
     for kind in kinds_of(steps):
-        chosen = np.array([step.state == "steady" and step.kind == kind.name for step in steps])
+        chosen = np.array([step.counts_for(kind.name) for step in steps])
         lineup = line_up(trace.calls, through(places_among(chosen), stepping.call_step), kind.step_count)
         table = layer_table(trace, lineup, memory)
         runs.append(

@@ -12,24 +12,13 @@ from layerbook.reduce.repeats import infer_marks, split_evenly
 
 def find_steps(trace: Trace, declared_count: int | None, declared_warm_up: int | None) -> Stepping:
     marks, origin = _marks(trace, declared_count)
-    if (
-        origin == "inferred" and len(marks) <= (declared_warm_up or 0) + 1
-    ):  # its owner knows of more steps than we found
-        marks = []
+    if origin == "inferred" and len(marks) <= (declared_warm_up or 0) + 1:
+        marks = []  # its owner knows of more steps than we found
     call_step = _step_of_calls(trace, marks)
     if (call_step == NONE).all():
         marks, origin = [Mark("capture", int(trace.calls.start.min()), int(trace.calls.end.max()))], "capture"
         call_step = np.where(trace.in_compiler, NONE, 0)
-    work, backlog, queued = trace.work, trace.backlog, trace.calls.issued < trace.calls.start
-    begin, finish = step_windows(
-        mark_start=np.array([mark.start for mark in marks]),
-        mark_end=np.array([mark.end for mark in marks]),
-        # A call that a runtime queued for another thread is to its step what a kernel is.
-        work_step=np.append(call_step[work.call], call_step[queued]),
-        work_end=np.append(work.end, trace.calls.end[queued]),
-        backlog_end=int(work.end[backlog].max()) if backlog.any() else None,
-        concurrent=run_side_by_side(marks),
-    )
+    begin, finish = step_windows(trace, marks, call_step, trace.work.end, host_at=lambda moments: moments)
     return Stepping(marks, origin, call_step, begin, finish)
 
 

@@ -33,10 +33,11 @@ def run_folder(path: str) -> str:
     return f"runs/{run_id(path)}"
 
 
-def kind_folder(run: Run) -> str:
-    """The kind of step that holds most of the time has the run's own address. The others lie below it."""
-    is_main = all(kind.name == run.kind for kind in kinds_of(run.step_rows)[:1])
-    return run_folder(run.path) if is_main else f"{run_folder(run.path)}/{run.kind}"
+def kind_folder(run: Run, kind: str | None = None) -> str:
+    """Of the run's own kind of step, or another. The one with most time has the run's address; the others lie below."""
+    kind = kind or run.kind
+    is_main = all(main.name == kind for main in kinds_of(run.step_rows)[:1])
+    return run_folder(run.path) if is_main else f"{run_folder(run.path)}/{kind}"
 
 
 def change_folder(path: str, against: Against) -> str:

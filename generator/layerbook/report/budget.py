@@ -77,4 +77,6 @@ def python_by_function(timing: Timing | None) -> list[Function]:
         for one in found
     ]
     rest_us = round(timing.budget[Part.PYTHON] - sum(one.time_us for one in found), 3)
-    return rows + [Function("(elsewhere)", None, rest_us, 100 * rest_us / timing.step_us)] * bool(rows and rest_us > 0)
+    if rows and rest_us > 0:
+        rows.append(Function("(elsewhere)", None, rest_us, 100 * rest_us / timing.step_us))
+    return rows

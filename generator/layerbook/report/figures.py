@@ -130,4 +130,6 @@ def largest_holdings(peak: Peak, most: int = 5) -> list[tuple[str, int]]:
     """Owners and their bytes, with the rest as one, so that they still add up to the peak."""
     rest = peak.holdings[most:]
     rows = [(one.owner, one.size_bytes) for one in peak.holdings[:most]]
-    return rows + [(counted(len(rest), "other"), sum(one.size_bytes for one in rest))] * bool(rest)
+    if rest:
+        rows.append((counted(len(rest), "other"), sum(one.size_bytes for one in rest)))
+    return rows

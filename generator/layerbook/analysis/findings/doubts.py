@@ -105,7 +105,7 @@ def unsteady_steps(evidence: Evidence) -> Claim | None:
     """Of three steady steps of a kind or more, the 10th and 90th percentiles lie over 20% of the median
     apart, loading and compiling aside."""
     run, timing = evidence.run, evidence.timing
-    own = np.array([step.state == "steady" and step.kind == run.kind for step in run.step_rows], dtype=bool)
+    own = np.array([step.counts_for(run.kind) for step in run.step_rows], dtype=bool)
     if own.sum() < 3:
         return None
     steps_us = np.array([step.step_us for step in run.step_rows])[own]

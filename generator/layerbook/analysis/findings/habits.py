@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import re
 
-import numpy as np
-
 from layerbook.model.run import Run
-from layerbook.model.trace import RuntimeRole, Trace
 
 _INDUCTOR = re.compile(r"Torch-Compiled|CompiledF|triton_(poi|red|per|tem)")
 
@@ -19,9 +16,3 @@ def is_compiled(run: Run) -> bool:
     if run.format == "xprof":
         return any(label.module for label in run.trace.calls.label.values)  # only XLA's instructions have one
     return any(_INDUCTOR.search(f"{label.module} {label.name}") for label in run.trace.calls.label.values)
-
-
-def share_in_graphs(trace: Trace) -> float:
-    """Of its pieces of device work, the share that graphs replay."""
-    replays = trace.runtime.role.where(lambda role: role == RuntimeRole.GRAPH_LAUNCH)
-    return float(np.isin(trace.work.launch, np.flatnonzero(replays)).mean())

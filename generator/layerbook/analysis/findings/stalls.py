@@ -81,13 +81,13 @@ def compilation(evidence: Evidence) -> Claim | None:
         advice = (
             "If it comes again and again, keep shapes and constants the same; else run more steps before you record."
         )
+    if breaks:
+        advice += " TORCH_LOGS=graph_breaks says where the graph breaks."
     counts = f", with {counted(recompiles, 'recompile')} and {counted(breaks, 'graph break')} in all" if found else ""
     source = _main_source(timing, Part.COMPILATION)
     message = (
         f"Compiling takes {human(time_us, 'us')}, {step_share_text(evidence.run, time_us)}{counts}."
         f"{_in_which_steps(timing, Part.COMPILATION)}{in_function(source, ' It is set off from')} {advice}"
-        + " TORCH_LOGS=graph_breaks says where the graph breaks."
-        * (breaks > 0)
     )
     remedy = Remedy("without compiling", Change(host={Part.COMPILATION: 0}))
     return Claim(message, (), time_us, remedy=remedy, source=source, slices=timing.in_part(Part.COMPILATION))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from layerbook.analysis.findings.evidence import Claim, Evidence, Remedy
-from layerbook.analysis.findings.habits import is_compiled, share_in_graphs
+from layerbook.analysis.findings.habits import is_compiled
 from layerbook.analysis.findings.stalls import WORTH_TELLING, in_function
 from layerbook.analysis.steps import step_mean, step_share, step_share_text
 from layerbook.analysis.timing.replay import Change
@@ -56,7 +56,7 @@ def _largest_first(values: Floats) -> list[int]:
 
 
 def _advice_on_launching(run: Run, timing: Timing) -> str:
-    if replayed := share_in_graphs(timing.trace):
+    if replayed := float(timing.trace.in_graph.mean()):
         share = human(100 * replayed, "pct")
         advice = f"Graphs already replay {share} of its kernels: cut the host's work around them, or raise the batch."
     elif run.format != "pytorch":

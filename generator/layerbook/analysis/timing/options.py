@@ -49,8 +49,7 @@ def options_of(timing: Timing) -> list[Option]:
 def _large_families(timing: Timing) -> list[str]:
     trace, timeline = timing.trace, timing.timeline
     families = trace.calls.label.map(lambda label: label.work_family)
-    steady = np.append(timeline.steady, False)[timeline.stepping.call_step]
-    steady &= families.where(lambda family: family != "communication")
+    steady = timeline.steady_calls & ~trace.calls.is_collective
     times_us = sums_by_group(families.codes, trace.call_us * steady, len(families.values))
     largest = np.argsort(-times_us, kind="stable")[:_MOST_FAMILIES].tolist()
     return [families.values[code] for code in largest if times_us[code] > _LARGE_FAMILY * times_us.sum()]

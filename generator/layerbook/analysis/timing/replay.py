@@ -44,8 +44,6 @@ class Replay:
             streams = Streams(self._trace)
             self.waits = waits_of(timeline, streams)
             self._device = _Device(timeline, streams, self.waits)
-        # The last entry is for the step NONE.
-        self._steady_calls = np.append(timeline.steady, False)[timeline.stepping.call_step]
 
     @cached_property
     def recorded_us(self) -> float:
@@ -126,7 +124,7 @@ class Replay:
         factor = np.ones(len(work)) if change.work is None else change.work
         if change.calls is not None:
             factor = factor * change.calls[work.call]
-        scaled: Floats = (work.end - work.start) * np.where(self._steady_calls[work.call], factor, 1.0)
+        scaled: Floats = (work.end - work.start) * np.where(self.timeline.steady_calls[work.call], factor, 1.0)
         return scaled
 
 
@@ -159,15 +157,7 @@ class _Device:
             )
             return reached
 
-        call_step, queued, backlog = timeline.stepping.call_step, trace.calls.issued < trace.calls.start, trace.backlog
-        begin, finish = step_windows(
-            mark_start=host_at(timeline.mark_start),
-            mark_end=host_at(timeline.mark_end),
-            work_step=np.append(call_step[trace.work.call], call_step[queued]),
-            work_end=np.append(work_end, host_at(trace.calls.end[queued])),
-            backlog_end=work_end[backlog].max() if backlog.any() else None,
-            concurrent=timeline.stepping.concurrent,
-        )
+        begin, finish = step_windows(trace, timeline.stepping.marks, timeline.stepping.call_step, work_end, host_at)
         return finish - begin
 
     def _run(self, unhindered: Floats, work_ns: Floats, patience: Floats) -> tuple[Floats, Floats]:

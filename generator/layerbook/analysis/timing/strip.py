@@ -50,7 +50,7 @@ class Strip:
 
 def steps_to_draw(run: Run) -> dict[str, int]:
     """By the word for each: the typical step of the run's kind, and the slowest where that is far slower."""
-    own = [place for place, step in enumerate(run.step_rows) if step.state == "steady" and step.kind == run.kind]
+    own = [place for place, step in enumerate(run.step_rows) if step.counts_for(run.kind)]
     by_time = sorted(own, key=lambda place: run.step_rows[place].step_us)
     typical, slowest = by_time[(len(by_time) - 1) // 2], by_time[-1]
     has_stall = run.step_rows[slowest].step_us > _MUCH_SLOWER * run.step_rows[typical].step_us

@@ -59,6 +59,11 @@ class Timeline:
         return self.during(self.stepping.begin[self.steady], self.stepping.finish[self.steady])
 
     @cached_property
+    def steady_calls(self) -> Mask:
+        # The last entry is for the step NONE.
+        return np.append(self.steady, False)[self.stepping.call_step]
+
+    @cached_property
     def host_threads(self) -> Ints:
         """The threads that drive the device. Others, such as one that pins memory or polls, do not hold it up."""
         trace = self.trace
@@ -79,14 +84,10 @@ class Timeline:
         calls, runtime = self.trace.calls, self.trace.runtime
         own_calls, own_runtime = np.isin(calls.thread, threads), np.isin(runtime.thread, threads)
         if not self.trace.has_kernels:
-            own_calls &= ~self._collective_calls
+            own_calls &= ~calls.is_collective
         start = np.append(calls.start[own_calls], runtime.start[own_runtime])
         end = np.append(calls.end[own_calls], runtime.end[own_runtime])
         return self.during(start, end) | self.in_spans(SpanRole.DISPATCH, threads)
-
-    @cached_property
-    def _collective_calls(self) -> Mask:
-        return self.trace.calls.label.where(lambda label: label.work_family == "communication")
 
     @cached_property
     def host(self) -> Ints:
@@ -102,7 +103,7 @@ class Timeline:
                 Part.COMMUNICATION: communicating,
             }
         else:
-            collectives = self._collective_calls
+            collectives = trace.calls.is_collective
             states = {
                 Part.COMPUTE: self._computing(),
                 Part.COMMUNICATION: communicating

@@ -24,10 +24,10 @@ class KindLink(NamedTuple):
 
 def links(run: Run) -> list[KindLink]:
     """Empty where there is only one kind."""
-    kinds, folder, main_folder = kinds_of(run.step_rows), addresses.kind_folder(run), addresses.run_folder(run.path)
+    kinds, folder = kinds_of(run.step_rows), addresses.kind_folder(run)
     found = []
-    for place, kind in enumerate(kinds if len(kinds) > 1 else ()):
-        target = f"{main_folder}/{kind.name}" if place else main_folder
+    for kind in kinds if len(kinds) > 1 else ():
+        target = addresses.kind_folder(run, kind.name)
         found.append(KindLink(kind.name, kind.step_count, None if target == folder else addresses.link(folder, target)))
     return found
 

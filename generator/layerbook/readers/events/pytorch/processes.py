@@ -41,7 +41,7 @@ def _assign_work(events: Events, owner: Ints) -> bool:
     ids, first, uses = np.unique(events.correlation[launches], return_index=True, return_counts=True)
     # Unless the merger shifted them, processes use the same ids, and those prove nothing.
     launcher = dict(zip(ids[uses == 1].tolist(), owner[launches[first[uses == 1]]].tolist(), strict=True))
-    work = events.spans(lambda kind: vocabulary.is_kernel(kind) or vocabulary.is_copy(kind))
+    work = events.spans(vocabulary.is_work)
     streams = events.coded(work, lambda kind: kind.track)
     for places in rows_by_group(streams.codes, len(streams.values)):
         owners = {launcher.get(one, NONE) for one in events.correlation[work[places]].tolist()} - {NONE}

@@ -58,7 +58,7 @@ def _trace(events: Events) -> Trace:
     if _frames_break_off(events, modules, operators, marks):
         modules = modules[:0]
     scopes = Scopes(events, annotations[~np.isin(annotations, step_rows)], modules, len(marks))
-    work_rows = events.spans(lambda kind: vocabulary.is_kernel(kind) or vocabulary.is_copy(kind))
+    work_rows = events.spans(vocabulary.is_work)
     api_rows = events.spans(vocabulary.is_api_call)
     # `External id` names the operator in some versions and an unrelated one in others; the launch is always right.
     launch = launches_of(events, work_rows, api_rows)

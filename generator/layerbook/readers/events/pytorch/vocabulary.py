@@ -50,6 +50,10 @@ def is_module(kind: Kind) -> bool:
     return kind.category == "python_function" and kind.name.startswith(MODULE)
 
 
+def is_work(kind: Kind) -> bool:
+    return is_kernel(kind) or is_copy(kind)
+
+
 def is_frame(kind: Kind) -> bool:
     return kind.category == "python_function"
 
