@@ -5,7 +5,6 @@ from __future__ import annotations
 from layerbook.analysis.breakdown import by_family, slowest
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.peak_memory import peak_of
 from layerbook.analysis.timing.options import caveats_of
 from layerbook.analysis.totals import shares_pct
 from layerbook.cli.printer import Printer
@@ -64,8 +63,8 @@ def _print_help(out: Printer, evidence: Evidence) -> None:
         out.table(["Function", "Source", ">Time", ">Of the step"], rows)
 
 
-def _print_peak(out: Printer, run: Run) -> None:
-    if peak := peak_of(run):
+def _print_peak(out: Printer, evidence: Evidence) -> None:
+    if peak := evidence.peak:
         out.heading("Memory at the peak")
         out.line(peak_sentence(peak))
         out.table(["", ">"], ([owner, human(size, "bytes")] for owner, size in largest_holdings(peak)))
@@ -118,7 +117,7 @@ def print_run(run: Run) -> None:
             for p in slowest(run, 10)
         ),
     )
-    _print_peak(out, run)
+    _print_peak(out, evidence)
     if notes := [note.text for note in run.notes if note.kind in ("reading", "limit")]:
         out.heading("About this trace")
         for note in notes:

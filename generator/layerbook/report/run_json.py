@@ -6,7 +6,6 @@ from typing import Any
 
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.peak_memory import peak_of
 from layerbook.analysis.timing.timing import Timing
 from layerbook.model.facts import FACTS
 from layerbook.model.finding import Finding
@@ -21,7 +20,8 @@ def run_json(run: Run) -> dict[str, Any]:
     columns = {key: run.values(key) for key in run.columns}
     if "memory_bound" in columns:
         columns["memory_bound"] = [None if flag is None else bool(flag) for flag in columns["memory_bound"]]
-    evidence, peak = Evidence(run), peak_of(run)
+    evidence = Evidence(run)
+    peak = evidence.peak
     steps = run.step_rows if run.basis == "step" else []
     return {
         "schema": SCHEMA,

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from layerbook.analysis.breakdown import slowest
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.peak_memory import peak_of
 from layerbook.analysis.timing.options import caveats_of
 from layerbook.model.finding import Finding
 from layerbook.model.kinds import kinds_of
@@ -59,7 +58,7 @@ def run_markdown(run: Run) -> str:
             _Layer(evidence.names[place], times[place], 100 * times[place] / layers_us if layers_us else None)
             for place in slowest(run, _MOST_LAYERS)
         ],
-        peak=peak_sentence(peak_of(run)),
+        peak=peak_sentence(evidence.peak),
     )
 
 

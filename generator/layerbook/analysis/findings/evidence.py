@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from layerbook.analysis.peak_memory import Peak, peak_of
 from layerbook.analysis.roofline import NoRoof, Roof, roof_of
 from layerbook.analysis.timing.idling import Idling, idling_of
 from layerbook.analysis.timing.replay import Change
@@ -101,6 +102,16 @@ class Evidence:
     @cached_property
     def idling(self) -> Idling | None:
         return idling_of(self.timing) if self.timing and self.timing.trace.has_kernels else None
+
+    @cached_property
+    def peak(self) -> Peak | None:
+        return peak_of(self.run)
+
+    def of_kind(self, other: Run) -> Evidence:
+        """For another kind of step of the same trace. It shares all that is the whole trace's."""
+        evidence = Evidence(other)
+        evidence.timing, evidence.idling, evidence.peak = self.timing, self.idling, self.peak
+        return evidence
 
     def without(
         self, condition: str, positions: Iterable[int], saved_us: Iterable[float] | None = None

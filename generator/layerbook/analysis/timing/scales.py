@@ -63,7 +63,7 @@ def change_of(scales: Iterable[Scale], trace: Trace) -> Change:
             work[_found(_of_kernel(trace, text), what)] *= factor
         else:
             _scale_family(what, factor, trace, change, calls, work)
-    change.calls, change.work = calls, work
+    change.calls, change.work = (factors if (factors != 1).any() else None for factors in (calls, work))
     return change
 
 

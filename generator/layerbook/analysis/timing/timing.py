@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Timing:
 
     def __init__(self, timeline: Timeline, steps_per_row: int) -> None:
         self.timeline, self._steps_per_row = timeline, steps_per_row
+        self._predicted_us: dict[Hashable, float] = {}
 
     @classmethod
     def of(cls, run: Run) -> Timing | None:
@@ -75,7 +77,13 @@ class Timing:
         return amount / int(self.timeline.steady.sum()) / self._steps_per_row
 
     def predict_us(self, change: Change) -> float:
-        return self.replay.step_us(change) / self._steps_per_row
+        """Several rules and "What would help" ask for the same plain changes, so each of those is replayed once."""
+        if any(factors is not None for factors in (change.slices, change.calls, change.work)):
+            return self.replay.step_us(change) / self._steps_per_row
+        plain = (frozenset(change.host.items()), change.synchronisation)
+        if plain not in self._predicted_us:
+            self._predicted_us[plain] = self.replay.step_us(change) / self._steps_per_row
+        return self._predicted_us[plain]
 
     def sources(self, slices: Mask, threads: Ints | None = None) -> list[SourceTime]:
         """The user's functions that some slices were spent in, the costliest first. Empty without stacks."""

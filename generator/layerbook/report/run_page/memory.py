@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from layerbook.analysis.peak_memory import peak_of
-from layerbook.analysis.totals import Totals
+from layerbook.analysis.findings.evidence import Evidence
 from layerbook.model.columns import COLUMNS, Column
-from layerbook.model.run import Run
 from layerbook.report.run_page.layers import per_layer
 from layerbook.report.run_page.time import ranked
 from layerbook.report.widgets import Table, Widgets
 
 
-def add(run: Run, totals: Totals, widgets: Widgets) -> None:
+def add(evidence: Evidence, widgets: Widgets) -> None:
+    run = evidence.run
+
     def present(key: str) -> bool:
         return bool(np.nan_to_num(run.numbers(key)).any())
 
-    if peak := peak_of(run):
+    if peak := evidence.peak:
         sizes = np.array([one.size_bytes for one in peak.holdings], dtype=np.float64)
         table = Table(preview=10, options={"noun": "owners"})
         table.add(

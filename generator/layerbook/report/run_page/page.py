@@ -7,7 +7,6 @@ from pathlib import Path
 
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.peak_memory import peak_of
 from layerbook.analysis.summary import title_of
 from layerbook.analysis.timing.options import caveats_of
 from layerbook.model.columns import COLUMNS
@@ -50,8 +49,9 @@ def run_widgets(evidence: Evidence) -> Widgets:
 
 def _widgets_and_findings(evidence: Evidence) -> tuple[Widgets, dict[str, list[Shown]]]:
     widgets, findings = Widgets(), find(evidence)
-    for section in (layers, time, steps, gpu, kernels, memory):
+    for section in (layers, time, steps, gpu, kernels):
         section.add(evidence.run, evidence.totals, widgets)
+    memory.add(evidence, widgets)
     kinds.add(evidence.run, widgets)
     modules.add(evidence, widgets)
     roofline.add(evidence, widgets)
@@ -64,7 +64,7 @@ def run_page(evidence: Evidence, overrides: Path | None) -> Files:
     """With a page of the same sort for each other kind of step."""
     files = _page_of_kind(evidence, overrides)
     for other in evidence.run.other_kinds:
-        files |= _page_of_kind(Evidence(other), overrides)
+        files |= _page_of_kind(evidence.of_kind(other), overrides)
     return files
 
 
@@ -92,7 +92,7 @@ def _page_of_kind(evidence: Evidence, overrides: Path | None) -> Files:
         budget=shares(timing),
         budget_title=budget_title(run, timing) if timing else "",
         caveats=caveats_of(timing) if timing else [],
-        peak=peak_sentence(peak_of(run)),
+        peak=peak_sentence(evidence.peak),
         findings=findings,
         distorted=bool(run.noted(DISTORTING)),
         anchors=dict.fromkeys(
