@@ -40,6 +40,7 @@ nav:
       - manual/describe.md
       - manual/read.md
       - manual/predict.md
+      - manual/language-models.md
       - manual/compare.md
       - manual/publish.md
       - manual/reference.md

@@ -30,6 +30,7 @@ from layerbook.report.reference import reference_page
 from layerbook.report.render import Files, reload_templates
 from layerbook.report.run_page import run_page
 from layerbook.report.runs_table import Models, landing_folder
+from layerbook.report.signposts import signposts
 
 NEAR_PAGES_LIMIT_BYTES = 800_000_000
 
@@ -105,8 +106,19 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     site.files |= overview_page(models, changes, site.problems, site.passed_over, overrides)
     site.files |= find_page([(report.summary, report.searchable) for report in read.results], overrides)
     site.files |= picker_page(models, overrides) | reference_page(overrides)
+    site.files = _signposts(entries, site, overrides) | site.files
     cache.prune()
     return site
+
+
+def _signposts(entries: list[Entry], site: Site, overrides: Path | None) -> Files:
+    served = {capture: entry.path for entry in site.entries.values() for capture in entry.neighbours.captures}
+    files: Files = {}
+    for entry in entries:
+        if entry.neighbours.is_capture or entry.neighbours.is_front_end:
+            model = str(entry.declared["model"].value) if "model" in entry.declared else entry.model
+            files |= signposts(entry.path, model, served.get(entry.file), overrides)
+    return files
 
 
 def _report_runs(

@@ -71,6 +71,7 @@ CASES = {  # rule: a run on which it fires, and a near one on which it stays qui
     "fusable": (after("Conv", "BatchNorm"), after("Conv", "LRN")),
     "layout-and-copies": (after("Conv", "Transpose"), after("Conv", "Concat")),
     "below-roof": (matmul_at(2000), matmul_at(2100)),
+    "above-roof": (matmul_at(80_000, precision="fp16"), matmul_at(66_000, precision="fp16")),
     "large-scratch": (scratch(9e6, 4e6), scratch(9e6, 5e6)),
     "non-gpu-time": (
         make_run(filler(1, 500), **stepped(gpu_idle_us=100)),
@@ -102,7 +103,10 @@ NEED_A_TRACE = {
     "blocking-call",
     "slow-host-call",
     "missing-work",
-}  # in timing/test_advice.py
+    "hot-kernel",
+    "no-kv-cache",
+    "lone-step",
+}  # in timing/test_advice.py, and in serving/
 
 
 @pytest.mark.parametrize("rule", [rule.name for rule in RULES if rule.name not in NEED_A_TRACE])

@@ -21,7 +21,7 @@ def test_show_json_has_the_public_keys(tmp_path):
             "dram_bytes",
             "intensity",
         ]
-    ) | dict.fromkeys(["gflops_per_s", "occupancy_pct", "peak_memory_bytes"])
+    ) | dict.fromkeys(["gflops_per_s", "occupancy_pct", "peak_memory_bytes", "mfu_pct", "bandwidth_pct"])
     assert shown["capture"] == dict.fromkeys(["steps", "operator_us", "kernel_us", "kernel_launches"])
     first = {"index": 0, "name": "conv1", "type": "Conv", "family": "convolution", "duration_us": 300, "flops": None}
     assert shown["layers"][0] == first

@@ -84,7 +84,19 @@ def test_ncu_tensor_counters_count_once(load):
         "src_int8": 7,
     }
     run = load(details([("Duration", "us", "1"), *((f"sm__ops_path_tensor_{p}.sum", "", n) for p, n in paths.items())]))
-    assert (run.values("flops"), run.fact("precision"), run.origins.get("flops")) == ([100], "fp16", None)
+    assert (run.values("flops"), run.fact("precision"), run.origins.get("flops")) == ([100 + 7], "fp16", None)
+
+
+def test_ncu_gives_the_tensor_cores_their_own_peak(load):
+    tensor = "sm__ops_path_tensor_src_fp16_dst_fp32"
+    metrics = [
+        ("Duration", "us", "1"),
+        ("sm__cycles_elapsed.avg.per_second", "Ghz", "2"),
+        (f"{tensor}.sum", "", 1000),
+        (f"{tensor}.sum.peak_sustained", "", 4000),
+        ("sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained", "inst/cycle", 100),
+    ]
+    assert load(details(metrics)).values("peak_gflops") == [4000 * 2]
 
 
 def test_ncu_ranges_become_layers_and_labels_go_by_their_unit(load):

@@ -25,9 +25,9 @@ def kinds(run):
 def test_each_kind_has_its_own_layers(tmp_path):
     file = write(tmp_path, {"a.json": accumulating()}) / "a.json"
     usual, rare = shown(file), shown(file, "--kind", "with-optimiser")
-    assert usual["kinds"] == [
-        {"kind": "without-optimiser", "steps": 6, "step_us": 1000},
-        {"kind": "with-optimiser", "steps": 2, "step_us": 1400},
+    assert [(kind["kind"], kind["steps"], kind["step_us"]) for kind in usual["kinds"]] == [
+        ("without-optimiser", 6, 1000),
+        ("with-optimiser", 2, 1400),
     ]
     assert [[layer["duration_us"] for layer in one["layers"]] for one in (usual, rare)] == [[1000], [1000, 400]]
     assert (usual["totals"]["step_us"], rare["totals"]["step_us"]) == (1000, 1400)

@@ -74,6 +74,8 @@ def test_a_missing_baseline_is_a_problem_and_no_dead_link(tmp_path):
     assert "not among the runs" in site.files[f"{change_folder('a.csv', 'baseline')}/index.md"].decode()
 
 
-def test_a_rate_says_when_it_covers_little_of_the_run(tmp_path):
+def test_work_that_covers_little_of_the_run_is_no_headline(tmp_path):
     site = build_site(write(tmp_path, {"a.csv": "name,time (us),flops\nhead,10,2000000\nreplayed,90,\n"}))
-    assert "at 200 GFLOP/s in 10% of layer time" in page(site, "a.csv")
+    assert "<dt>Work</dt>" not in page(site, "a.csv")
+    site = build_site(write(tmp_path, {"a.csv": "name,time (us),flops\nconv,10,2000000\nrelu,90,\n"}))
+    assert "200 GFLOP/s over the 10 µs of its layers" in page(site, "a.csv")

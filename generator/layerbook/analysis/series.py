@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from layerbook.analysis.summary import Summary
 from layerbook.model.facts import is_named_device
+from layerbook.model.time_kind import TimeKind
 
 LEVEL = 0.95  # of the best throughput
 _COMPLETE = 0.9
@@ -94,9 +95,9 @@ def variants(runs: list[Summary], baselines: dict[str, Summary]) -> list[tuple[S
 
 def rankable(runs: Iterable[Summary]) -> list[Summary]:
     """The latest runs that give a step's time at a known batch size on a named device."""
-    return [
-        run for run in latest(runs) if run.inputs_per_s and is_named_device(run.fact("device")) and not run.misleading
-    ]
+    # The time of a prefill says nothing without the length of its prompts.
+    timed = (run for run in latest(runs) if run.inputs_per_s and run.time_kind != TimeKind.PREFILL)
+    return [run for run in timed if is_named_device(run.fact("device")) and not run.misleading]
 
 
 def speed_ranks(runs: Iterable[Summary]) -> dict[str, tuple[int, int]]:

@@ -9,9 +9,21 @@ from layerbook.model.units import human
 
 
 def step_mean(run: Run, key: str) -> float | None:
-    """The mean over all steady steps of one of `Step`'s times. Unlike medians, these add up to the mean step."""
-    values = [value for step in run.steady_steps if (value := getattr(step, key)) is not None]
+    """The mean over the judged steps of one of `Step`'s times. Unlike medians, these add up to the mean step."""
+    values = [value for step in run.judged_steps if (value := getattr(step, key)) is not None]
     return fmean(values) if values else None
+
+
+def mean_of_all(run: Run) -> float | None:
+    """The recorded steady step, of every kind."""
+    return fmean(step.step_us for step in run.steady_steps) if run.steady_steps else None
+
+
+def mean_of_kind(run: Run) -> float | None:
+    """The step that the layers are part of: the mean of their kind, since their times are means too."""
+    if run.basis == "step" and (declared := run.fact("latency_us")):
+        return float(declared)
+    return fmean(step.step_us for step in run.steps_of_kind) if run.steps_of_kind else run.step_us
 
 
 def step_share(run: Run, time_us: float) -> float:

@@ -10,6 +10,7 @@ from layerbook.analysis.breakdown import by_family
 from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof
+from layerbook.analysis.serving import Serving
 from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage
 from layerbook.model.configuration import Configuration, differences, joined
 from layerbook.model.facts import Facts, Value
@@ -34,6 +35,7 @@ class Summary(Struct):
     training: bool
     heavy_count: int  # of convolutions, matrix products and attention layers, by name: one may have several rows
     distorted: bool  # it was recorded in a way that does not time the real work
+    serving: Serving | None
     incomplete: bool = False  # it lacks layers that the model has at other batch sizes
 
     def fact(self, name: str) -> Value | None:
@@ -50,7 +52,8 @@ class Summary(Struct):
 
     @property
     def inputs_per_s(self) -> float | None:
-        return self.totals.inputs_per_s
+        """For a language model that decodes, these are tokens."""
+        return (self.serving and self.serving.tokens_per_s) or self.totals.inputs_per_s
 
     @property
     def configuration(self) -> Configuration:
@@ -58,6 +61,8 @@ class Summary(Struct):
 
     @property
     def time_kind(self) -> TimeKind:
+        if self.serving and "latency_us" not in self.facts:
+            return TimeKind.PER_TOKEN if self.serving.per_token_us else TimeKind.PREFILL
         return TimeKind.for_ranking(
             self.basis, has_wall_time=bool(self.totals.step_us), training=self.training, incomplete=self.incomplete
         )
@@ -66,7 +71,9 @@ class Summary(Struct):
 def summarise(evidence: Evidence) -> Summary:
     run, totals, families = evidence.run, evidence.totals, by_family(evidence.run)
     family_us = zip(families.labels, families.combined("duration_us").tolist(), strict=True)
-    if run.other_kinds and "latency_us" not in run.facts:  # no one kind's step stands for the run
+    if (serving := evidence.serving) and "latency_us" not in run.facts:
+        totals = structs.replace(totals, step_us=serving.per_token_us or serving.first_token_us)
+    elif run.other_kinds and "latency_us" not in run.facts:  # no one kind's step stands for the run
         totals = structs.replace(totals, step_us=totals.mean_step_us)
     return Summary(
         path=run.path,
@@ -77,7 +84,7 @@ def summarise(evidence: Evidence) -> Summary:
         layer_count=run.size,
         family_us={family: time for family, time in family_us if time > 0},
         warnings=run.noted(PROBLEMS),
-        roof=evidence.roof if isinstance(evidence.roof, Roof) else None,
+        roof=next(iter(evidence.roofs.used), None),
         suspect_dram=bool(undercounted_layers(evidence)),
         on_roofline=bool(totals.intensity and totals.gflops_per_s and flops_coverage(run) >= ENOUGH_COVERAGE),
         training=any("backward" in kind.values("phase") for kind in (run, *run.other_kinds)),
@@ -85,6 +92,7 @@ def summarise(evidence: Evidence) -> Summary:
             {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in HEAVY}
         ),
         distorted=bool(run.noted(DISTORTING)),
+        serving=serving,
     )
 
 

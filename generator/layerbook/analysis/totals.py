@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from layerbook.analysis.steps import step_mean
+from layerbook.analysis.roofline import Roofs, roofs_of
+from layerbook.analysis.steps import mean_of_all, mean_of_kind
+from layerbook.analysis.utilisation import bandwidth_pct, mfu_pct
 from layerbook.model.arrays import Floats, Ints
 from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
@@ -34,6 +36,8 @@ class Totals(Struct):
     gflops_per_s: float | None
     occupancy_pct: float | None
     peak_memory_bytes: float | None
+    mfu_pct: float | None
+    bandwidth_pct: float | None
 
     @property
     def time_us(self) -> float:
@@ -112,9 +116,10 @@ def total(run: Run, key: str) -> float | None:
     return None if np.isnan(value) else value
 
 
-def totals_of(run: Run) -> Totals:
+def totals_of(run: Run, roofs: Roofs | None = None) -> Totals:
+    roofs, wall_us = roofs or roofs_of(run), mean_of_kind(run)
     declared = run.fact("latency_us") if run.basis == "step" else None
-    layers_us, mean_step_us = total(run, "duration_us") or 0.0, step_mean(run, "step_us")
+    layers_us, mean_step_us = total(run, "duration_us") or 0.0, mean_of_all(run)
     # Throughput comes from the mean step, so that stalls count.
     pace_us = float(declared or mean_step_us or run.step_us or layers_us)
     batch = run.fact("batch_size") if run.basis == "step" else None
@@ -133,6 +138,8 @@ def totals_of(run: Run) -> Totals:
         gflops_per_s=total(run, "gflops_per_s"),
         occupancy_pct=total(run, "occupancy_pct"),
         peak_memory_bytes=run.peak_memory_bytes or total(run, "in_use_bytes"),
+        mfu_pct=mfu_pct(roofs, wall_us),
+        bandwidth_pct=bandwidth_pct(roofs, wall_us),
     )
 
 

@@ -85,9 +85,10 @@ def show(file: Path, kind: str | None, as_json: bool, as_markdown: bool) -> None
 @click.option(
     "--scale", "scales", metavar="WHAT=FACTOR", multiple=True, help="Multiply some time by a factor. May be repeated."
 )
+@click.option("--kind", metavar="KIND", help="Change and predict only the steps of this kind, such as decode.")
 @click.argument("further", metavar="[WHAT=FACTOR]...", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print the recorded and the predicted step as one JSON object.")
-def whatif(file: Path, scales: tuple[str, ...], further: tuple[str, ...], as_json: bool) -> None:
+def whatif(file: Path, scales: tuple[str, ...], kind: str | None, further: tuple[str, ...], as_json: bool) -> None:
     """Predict the step after a change, by replaying the trace.
 
     WHAT is a family such as matmul, module:TEXT, kernel:TEXT, one of data-loading, compilation, operators and python,
@@ -100,7 +101,7 @@ def whatif(file: Path, scales: tuple[str, ...], further: tuple[str, ...], as_jso
         parsed = list(map(parse_scale, scales + further))
     except ValueError as error:
         raise click.BadParameter(printable(str(error)), param_hint="--scale") from None
-    print_whatif(file, parsed, as_json=as_json)
+    print_whatif(file, parsed, kind, as_json=as_json)
 
 
 def _percent(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:

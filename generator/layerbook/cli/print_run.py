@@ -13,8 +13,10 @@ from layerbook.model.run import Run
 from layerbook.model.units import human, listed
 from layerbook.report.budget import budget_title, helps, python_by_function, shares
 from layerbook.report.figures import fact_figures, gain_text, headline_figures, largest_holdings, peak_sentence
+from layerbook.report.shapes import worst_shapes
 
 _BAR_CELLS = 40
+_MOST_ROWS = 10
 
 
 def _print_budget(out: Printer, evidence: Evidence) -> None:
@@ -86,13 +88,32 @@ def _print_kinds(out: Printer, run: Run) -> None:
         out.table(["Kind", ">Steps", ">Median", "Its layers"], rows)
 
 
+def _print_slowest(out: Printer, evidence: Evidence) -> None:
+    run = evidence.run
+    if table := worst_shapes(evidence, _MOST_ROWS):
+        out.heading("By shape" if run.has("input_shape") else "By operator and kernel")
+        headers = [">" * column.numeric + column.label for column in table.shown]
+        out.table(headers, ([cell.text for cell in row] for row in table.preview_rows))
+        return
+    indices, names, types, times = map(run.values, ("index", "name", "type", run.time_key))
+    layer_shares = shares_pct(run.numbers(run.time_key), evidence.totals.layers_us)
+    out.heading(f"Slowest {run.rows}s")
+    out.table(
+        [">#", "Name", "Type", ">Time", ">Share"],
+        (
+            [str(indices[p]), names[p], types[p] or "", human(times[p], "us"), human(layer_shares[p], "pct")]
+            for p in slowest(run, _MOST_ROWS)
+        ),
+    )
+
+
 def print_run(run: Run) -> None:
     out, evidence = Printer(), Evidence(run)
     totals = evidence.totals
     out.line(f"{run.fact('model')} ({run.producer})", "bold")
     out.line("; ".join(f"{f.label}: {f.value}" + (f" ({f.remark})" if f.remark else "") for f in fact_figures(run)))
     out.line()
-    out.table(["", ">", ""], headline_figures(run, totals))
+    out.table(["", ">", ""], headline_figures(evidence))
     _print_budget(out, evidence)
     _print_kinds(out, run)
     _print_findings(out, evidence)
@@ -107,16 +128,7 @@ def print_run(run: Run) -> None:
         ([name, str(count), human(time, "us"), human(share, "pct")] for name, count, time, share in rows),
     )
 
-    indices, names, types, times = map(run.values, ("index", "name", "type", run.time_key))
-    layer_shares = shares_pct(run.numbers(run.time_key), totals.layers_us)
-    out.heading(f"Slowest {run.rows}s")
-    out.table(
-        [">#", "Name", "Type", ">Time", ">Share"],
-        (
-            [str(indices[p]), names[p], types[p] or "", human(times[p], "us"), human(layer_shares[p], "pct")]
-            for p in slowest(run, 10)
-        ),
-    )
+    _print_slowest(out, evidence)
     _print_peak(out, evidence)
     if notes := [note.text for note in run.notes if note.kind in ("reading", "limit")]:
         out.heading("About this trace")

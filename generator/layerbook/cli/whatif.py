@@ -8,9 +8,10 @@ from layerbook.analysis.findings import doubts
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.timing.options import caveats_of
 from layerbook.analysis.timing.scales import Scale, change_of
+from layerbook.analysis.timing.timing import Timing
 from layerbook.cli import output
 from layerbook.cli.printer import Printer
-from layerbook.collection.loader import entry_of_file, run_of
+from layerbook.collection.loader import entry_of_file, of_kind, run_of
 from layerbook.model.errors import TraceError
 from layerbook.model.notes import DISTORTING, Code
 from layerbook.model.units import human
@@ -19,9 +20,10 @@ from layerbook.report.comparison.words import change_pct
 SCHEMA = 1
 
 
-def print_whatif(file: Path, scales: list[Scale], *, as_json: bool) -> None:
+def print_whatif(file: Path, scales: list[Scale], kind: str | None, *, as_json: bool) -> None:
     with entry_of_file(file) as entry:
-        evidence = Evidence(run_of(entry.read(), entry))
+        evidence = Evidence(of_kind(run_of(entry.read(), entry), kind))
+        evidence.timing = Timing.of(evidence.run, kind)
         run, timing = evidence.run, evidence.timing
         if not timing:
             cause = (
@@ -40,7 +42,7 @@ def print_whatif(file: Path, scales: list[Scale], *, as_json: bool) -> None:
     else:
         out = Printer()
         change = human(change_pct(predicted_us / timing.step_us if timing.step_us else None), "change_pct")
-        what = "mean step" if run.basis == "step" else "capture"
+        what = f"mean {kind + ' ' if kind else ''}step" if run.basis == "step" else "capture"
         times = f"{human(timing.step_us, 'us')} to about {human(predicted_us, 'us')} ({change})"
         out.line(f"Predicted with {', '.join(map(str, scales)) or 'no change'}: the {what} goes from {times}.", "bold")
         for caution in cautions:

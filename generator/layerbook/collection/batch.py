@@ -118,8 +118,10 @@ def _kept(key_now: Callable[[], str], make: Callable[[], bytes], key: str = "") 
 def _reading_key(entry: Entry) -> str:
     """All that `Entry.read` depends on."""
     beside = entry.neighbours
-    settings = (beside.is_repeat, beside.is_exported, [limit.setting for limit in LIMITS])
-    return cache.digest("reading", cache.code_version(), repr(settings), *_contents((entry.file, *beside.companions)))
+    roles = (beside.is_repeat, beside.is_exported, beside.is_capture, beside.is_front_end, len(beside.companions))
+    settings = (roles, [limit.setting for limit in LIMITS])
+    files = (entry.file, *beside.companions, *beside.captures)
+    return cache.digest("reading", cache.code_version(), repr(settings), *_contents(files))
 
 
 def _task_key(task: Task) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from layerbook.collection.meta import SUFFIX
+from layerbook.collection.neighbours import CAPTURE_FOLDERS
 from layerbook.model.errors import Problem, SiteError
 
 MANIFEST = ".layerbook-files.json"  # marks a folder that Layerbook wrote
@@ -26,7 +27,7 @@ class Listing:
     files: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     single: bool = False
-    siblings: list[Path] = field(default_factory=list)  # of a single file, which may be its companions
+    siblings: list[Path] = field(default_factory=list)  # of a single file, which may be its companions or captures
 
     def name(self, path: Path) -> str:
         """A file's path as the site and messages give it."""
@@ -56,7 +57,9 @@ def list_traces(target: Path) -> Listing:
     """The candidates in a folder, in a fixed order; or the one file given."""
     target = target.resolve()
     if target.is_file():
-        siblings = [path for path in sorted(target.parent.glob("*")) if path != target and _is_plain_file(path)]
+        near = (target.parent, *(target.parent / name for name in CAPTURE_FOLDERS))
+        beside = (path for folder in near if not folder.is_symlink() for path in sorted(folder.glob("*")))
+        siblings = [path for path in beside if path != target and _is_plain_file(path)]
         return Listing(repository_root(target), target.parent, [target], single=True, siblings=siblings)
     if not target.is_dir():
         raise SiteError(f"{target}: no such file or folder")

@@ -15,10 +15,16 @@ def infer_facts(run: Run) -> Facts:
     return facts_from(
         "inferred",
         framework=framework_of(run),
-        batch_size=_batch_size(run),
+        batch_size=_requests(run) if run.generates else _batch_size(run),
         device=_device(run),
         precision=_precision(run),
     )
+
+
+def _requests(run: Run) -> int | None:
+    """The most usual number in a step. A server lays its requests end to end, so its shapes only give tokens."""
+    counts = Counter(step.requests for step in run.steps_of_kind if step.requests)
+    return counts.most_common(1)[0][0] if counts else None
 
 
 def _batch_size(run: Run) -> int | None:

@@ -45,8 +45,12 @@ class Entry:
         with blamed_on(self.path):
             if self.neighbours.is_repeat:
                 raise CompanionError("it repeats the trace beside it")
+            if self.neighbours.is_capture:
+                raise CompanionError("it is the capture of graphs that a trace beside it replays")
+            if self.neighbours.is_front_end:
+                raise NotATraceError("it is of vLLM's front end, which runs no model; a worker's trace has the steps")
             try:
-                return readers.read(Source(self.file, self.neighbours.companions))
+                return readers.read(Source(self.file, self.neighbours.companions, self.neighbours.captures))
             except NeedsExportError as error:  # no problem once its owner has done so
                 raise (NotATraceError(error.cause) if self.neighbours.is_exported else error) from None
 
@@ -135,11 +139,15 @@ def _latency_doubts(run: Run) -> list[Note]:
 def load_file(file: Path, kind: str | None = None) -> Run:
     """Load a single file. Of one that holds several processes, the first."""
     with entry_of_file(file) as entry:
-        run = run_of(entry.read(), entry)
-        by_kind = {one.kind: one for one in (run, *run.other_kinds)}
-        if kind is not None and kind not in by_kind:
-            raise TraceError(f"it has no kind of step called `{kind}`; it has {', '.join(by_kind)}")
-        return by_kind[kind or run.kind]
+        return of_kind(run_of(entry.read(), entry), kind)
+
+
+def of_kind(run: Run, kind: str | None) -> Run:
+    """With no kind named, the one that holds most of the time."""
+    by_kind = {one.kind: one for one in (run, *run.other_kinds)}
+    if kind is not None and kind not in by_kind:
+        raise TraceError(f"it has no kind of step called `{kind}`; it has {', '.join(by_kind)}")
+    return by_kind[kind or run.kind]
 
 
 @contextmanager

@@ -12,12 +12,16 @@ _SUFFIXES = re.compile(r"(?:\.(?:gz|json|csv|tsv|txt|log|md))+$")
 _ROLES = re.compile(r"[._-]?(?:gpu_kernel(?:_layer_aggre)?_info|layer_?info|layers|graph|metadata|profile)(?=$|[._-])")
 _COMPANION_ROLES = re.compile(r"layer|graph|metadata|kernel")
 _BINARY_REPORT = re.compile(r"(.*)\.(?:xplane\.pb|nsys-rep|qdrep|ncu-rep|xlsx?)")
+CAPTURE_FOLDERS = ("capture_traces", "graph_capture_profile")
 _TEXT_EXPORTS = (".csv", ".json", ".json.gz")
 
 
 @dataclass(frozen=True)
 class Neighbours:
     companions: tuple[Path, ...] = ()  # may be part of the same run; its reader decides by their content
+    captures: tuple[Path, ...] = ()  # traces of the graphs that it may replay
+    is_capture: bool = False  # it is one of those, for a trace in the folder above
+    is_front_end: bool = False  # a server's process that only passes requests on
     is_repeat: bool = False  # a file beside it holds the same recording
     is_exported: bool = False  # it is a binary report, and its export lies beside it
     batch_size: int | None = None  # from the name of its folder
@@ -29,15 +33,23 @@ def find_neighbours(files: Iterable[Path]) -> dict[Path, Neighbours]:
         by_folder[file.parent].append(file)
     found = {}
     for folder in by_folder.values():
-        companions = _companions(folder)
+        companions, above = _companions(folder), folder[0].parent.parent
+        captures = [file for name in CAPTURE_FOLDERS for file in by_folder.get(folder[0].parent / name, ())]
         for file in folder:
             found[file] = Neighbours(
                 companions=companions.get(file, ()),
+                captures=tuple(filter(_is_json, captures)) if _is_json(file) else (),
+                is_capture=file.parent.name in CAPTURE_FOLDERS and any(map(_is_json, by_folder.get(above, ()))),
+                is_front_end=".async_llm." in file.name,
                 is_repeat=_is_repeat(file, folder),
                 is_exported=_is_exported(file, folder),
                 batch_size=_batch_size(file),
             )
     return found
+
+
+def _is_json(file: Path) -> bool:
+    return file.name.endswith((".json", ".json.gz"))
 
 
 def _companions(folder: list[Path]) -> dict[Path, tuple[Path, ...]]:

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from layerbook.model.arrays import NONE
+from layerbook.model.batch import STAGES
 from layerbook.model.columns import ALWAYS, COLUMNS
 from layerbook.model.facts import FACTS, Fact
 from layerbook.model.families import FAMILIES
@@ -41,6 +42,10 @@ def _trace_faults(trace: Trace) -> Iterator[str]:
         yield "it holds an impossible time"
     if ((calls.host_ns < UNKNOWN) | (calls.host_ns > calls.end - calls.start)).any():
         yield "a call's own time does not fit its span"
+    batches = [mark.batch for mark in trace.marks if mark.batch]
+    counts = (count for _, *batch_counts in batches for count in batch_counts if count is not None)
+    if not {batch.stage for batch in batches} <= {*STAGES, None} or not all(0 <= count < LARGEST for count in counts):
+        yield "a step has an unknown stage or an impossible count"
     references = (
         (work.call, calls),
         (work.launch, runtime),

@@ -61,6 +61,10 @@ _DECLARED = (
     Column("gflops_per_s", "Throughput", "gflops", "FLOPs over the time of the same calls. In a GPU run, a group's "
            "covers only its layers on the GPU.",
            "ratio of sums"),
+    Column("gb_per_s", "Bandwidth", "gb_per_s", "DRAM traffic, or else tensor bytes, over the time of the same calls.",
+           "ratio of sums"),
+    Column("peak_gflops", "Peak rate", "gflops", "The most that the device could do at the layer's precision, at the "
+           "clocks of the profile."),
     Column("occupancy_pct", "Occupancy", "pct", "Active warps as a share of the most that the GPU holds.",
            "time-weighted mean"),
     Column("memory_bound", "Memory-bound", "flag", "The profiler's label for an intensity below the device's ridge."),

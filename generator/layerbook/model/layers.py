@@ -48,10 +48,12 @@ def make_layers(given: Mapping[str, Any], own_keys: Iterable[str] = ()) -> Colum
 
 def ratio_parts(key: str, present: Mapping[str, Any]) -> tuple[str, str, float]:
     """Numerator, denominator and scale of a column that is a ratio, given the columns that a run has."""
+    traffic = "dram_bytes" if "dram_bytes" in present else "tensor_bytes"
     if key == "intensity":
-        return "flops", "dram_bytes" if "dram_bytes" in present else "tensor_bytes", 1.0
+        return "flops", traffic, 1.0
     # In a table of operators, the FLOPs stand on one operator and the self time on another inside it.
-    return "flops", next(key for key in ("total_us", "gpu_us", "mean_us", "duration_us") if key in present), 1e-3
+    time = next(key for key in ("total_us", "gpu_us", "mean_us", "duration_us") if key in present)
+    return traffic if key == "gb_per_s" else "flops", time, 1e-3
 
 
 def _array(key: str, values: Any) -> Any:
@@ -70,9 +72,9 @@ def _array(key: str, values: Any) -> Any:
 def _derive(columns: dict[str, Any]) -> None:
     if "dram_bytes" not in columns and {"dram_read_bytes", "dram_write_bytes"} <= columns.keys():
         columns["dram_bytes"] = columns["dram_read_bytes"] + columns["dram_write_bytes"]
-    for key in ("intensity", "gflops_per_s"):
+    for key in ("intensity", "gflops_per_s", "gb_per_s"):
         above, below, scale = ratio_parts(key, columns)
-        if below in columns and not np.isnan(ratios := divide(columns[above], columns[below])).all():
+        if {above, below} <= columns.keys() and not np.isnan(ratios := divide(columns[above], columns[below])).all():
             columns[key] = ratios * scale
 
 

@@ -39,6 +39,8 @@ class Code(Enum):
     RARE_LAYERS = "rare-layers", "reading"
     FOLDED_LAYERS = "folded-layers", "reading"
 
+    STAGES_INFERRED = "stages-inferred", "reading"
+    GRAPH_JOINED = "graph-joined", "reading"
     # What the file cannot tell
     FORMAT_LIMIT = "format-limit", "limit"  # no option of the profiler would help
     NO_SHAPES = "no-shapes", "limit"
@@ -53,6 +55,10 @@ class Code(Enum):
     MERGED_LAYERS = "merged-layers", "limit"
     HIDDEN_ROWS = "hidden-rows", "limit"
     GRAPH_REPLAY = "graph-replay", "limit"
+    CAPTURE_DIFFERS = "capture-differs", "limit"
+    NO_FORMULA = "no-formula", "limit"
+    NO_CONTEXT = "no-context", "limit"
+    SPECULATION = "speculation", "limit"
     OLD_EXPORT = "old-export", "limit"
 
     # Why its times may mislead

@@ -7,10 +7,20 @@ _TYPES = (
     ("fp32", 4, "float float32 fp32"),
     ("fp16", 2, "half float16 fp16 mlfloat16"),
     ("bf16", 2, "bfloat16 bf16"),
-    ("fp8", 1, "fp8 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz"),
+    ("fp8", 1, "fp8 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8e4m3fn float8e5m2"),
+    ("fp4", 1, "fp4 nvfp4 mxfp4 float4_e2m1fn_x2"),  # an element holds two numbers
     ("int8", 1, "int8 uint8 qint8 quint8 i8 u8"),
 )
 _BY_NAME = {name: (precision, size) for precision, size, names in _TYPES for name in names.split()}
+
+
+# Masks, indices and packed weights. They take up bytes, but are no precision to compute in.
+_OTHER_BYTES = {
+    **dict.fromkeys(("long", "long int", "int64", "uint64"), 8),
+    **dict.fromkeys(("int", "unsigned int", "int32", "uint32"), 4),
+    **dict.fromkeys(("short", "short int", "int16", "uint16"), 2),
+    **dict.fromkeys(("bool", "byte", "char", "signed char", "unsigned char", "c10::float8_e8m0fnu"), 1),
+}
 
 
 def _lookup(recorded: str) -> tuple[str, int] | None:
@@ -23,7 +33,7 @@ def precision_of(recorded: str) -> str | None:
 
 
 def element_bytes(recorded: str) -> int | None:
-    return found[1] if (found := _lookup(recorded)) else None
+    return found[1] if (found := _lookup(recorded)) else _OTHER_BYTES.get(recorded.lower())
 
 
 def usual_spelling(stated: object) -> str:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from layerbook.model.arrays import Floats, Ints
+from layerbook.model.batch import stage_of_kind
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.facts import Facts, Value
 from layerbook.model.notes import Code, Note
@@ -211,6 +212,20 @@ class Run:
     def steps_of_kind(self) -> list[Step]:
         """The steady steps that its layers come from."""
         return [step for step in self.step_rows if step.counts_for(self.kind)]
+
+    @property
+    def generates(self) -> bool:
+        """It is of a language model that reads prompts or writes tokens."""
+        return bool(self.trace and self.trace.is_served) or any(stage_of_kind(step.kind) for step in self.step_rows)
+
+    @property
+    def judged_steps(self) -> list[Step]:
+        """Those that its budget and findings are about.
+
+        A training loop's kinds come in a fixed mix, and share its stalls. Prefill and decode are two workloads, whose
+        mix is an accident of the recording.
+        """
+        return self.steps_of_kind if self.generates else self.steady_steps
 
     @property
     def steady_steps(self) -> list[Step]:

@@ -56,5 +56,8 @@ def step_windows(
     if run_side_by_side(marks) or not len(end):
         return mark_start, finish
     finish = np.maximum.accumulate(finish)
-    finish_before = np.append(work_end[backlog].max() if backlog.any() else mark_start[0], finish[:-1])
+    free = work_end[backlog].max() if backlog.any() else mark_start[0]
+    if (first := trace.held_back) is not None:  # the backlog is not in the trace, but it ended as this work began
+        free = work_end[first] - (trace.work.end[first] - trace.work.start[first])
+    finish_before = np.append(free, finish[:-1])
     return np.minimum(finish, np.maximum(mark_start, finish_before)), finish

@@ -13,6 +13,8 @@ class TimeKind(StrEnum):
     SOME_LAYERS = "sum of some layers"  # the table lacks layers that the model has
     CAPTURE = "whole capture"
     TRAINING_STEP = "training step time"
+    PER_TOKEN = "time per token"
+    PREFILL = "prefill time"
     TRAINING_LAYERS = "training sum of layers"
 
     @classmethod

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from layerbook.model.arrays import NONE, Floats, Ints, Mask, sums_by_group, through
+from layerbook.model.batch import Batch
 from layerbook.model.codes import Coded
 from layerbook.model.facts import Facts
 from layerbook.model.families import family_of_name, family_of_type
@@ -24,6 +25,7 @@ from layerbook.model.notes import Note
 from layerbook.model.run import ColumnOrigin, Operator
 
 UNKNOWN = -1  # in a column of amounts
+LONG_QUEUE_NS = 1_000_000  # work that stands ready for so long waits for other work, which the trace may lack
 
 
 def _no_numbers() -> Ints:
@@ -87,6 +89,7 @@ class Mark(NamedTuple):
     start: int
     end: int
     thread: int = NONE
+    batch: Batch | None = None  # only for the steps of a language model's server
 
 
 @dataclass(eq=False)
@@ -335,6 +338,11 @@ class Trace:
         return self.work.name.where(lambda name: kernel_family(name) == "communication")
 
     @property
+    def is_served(self) -> bool:
+        """Its steps are those of a language model's server."""
+        return any(mark.batch for mark in self.marks)
+
+    @property
     def in_graph(self) -> Mask:
         """The work that a graph replays."""
         replays = self.runtime.role.where(lambda role: role == RuntimeRole.GRAPH_LAUNCH)
@@ -345,6 +353,17 @@ class Trace:
         """When each piece of work was launched; its own start where that was not recorded."""
         launch = self.work.launch
         return np.where(launch != NONE, through(self.runtime.start, launch), self.work.start)
+
+    @cached_property
+    def held_back(self) -> int | None:
+        """A server's first work on its main stream, where that waited long for a step from before the recording."""
+        work = self.work
+        if not self.is_served or not self.has_kernels or self.backlog.any():
+            return None
+        streams, stream = np.unique(work.stream, return_inverse=True)
+        on_main = np.flatnonzero(stream == sums_by_group(stream, work.end - work.start, len(streams)).argmax())
+        first = int(on_main[work.start[on_main].argmin()])
+        return first if work.start[first] - self.launch_times[first] >= LONG_QUEUE_NS else None
 
     @property
     def backlog(self) -> Mask:

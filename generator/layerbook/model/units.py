@@ -7,7 +7,7 @@ from typing import Literal
 
 Unit = Literal[
     "text", "flag", "id", "count", "number", "us", "change_us", "bytes", "flops", "gflops", "intensity", "pct",
-    "change_pct", "ratio",
+    "change_pct", "ratio", "gb_per_s",
 ]  # fmt: skip
 
 UNKNOWN = "–"
@@ -18,6 +18,7 @@ _LADDERS: dict[str, tuple[float, tuple[str, ...]]] = {
     "bytes": (1, ("B", "kB", "MB", "GB", "TB")),
     "flops": (1, ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP")),
     "gflops": (1e-3, ("MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s")),
+    "gb_per_s": (1e-3, ("MB/s", "GB/s", "TB/s")),
 }
 
 

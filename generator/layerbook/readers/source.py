@@ -25,9 +25,10 @@ class CutShortError(TraceError):
 class Source:
     """It offers no path. What a reader made of the files around it would escape the cache's key."""
 
-    def __init__(self, file: Path, companions: Iterable[Path] = ()) -> None:
+    def __init__(self, file: Path, companions: Iterable[Path] = (), captures: Iterable[Path] = ()) -> None:
         self._file = file
         self._companions = tuple(companions)
+        self.captures = [Source(capture) for capture in captures]  # of the graphs that it may replay
         self.name = file.name
 
     @cached_property

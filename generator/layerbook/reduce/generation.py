@@ -1,37 +1,65 @@
-"""Tells a language model's prefill from its decoding, by the tokens that each step looks up."""
+"""Tells a language model's prefill from its decoding: by what its server says, or by the tokens that steps look up."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
 from layerbook.model.arrays import NONE, Ints
+from layerbook.model.batch import DECODE, DRAFT, PREFILL, VERIFY, Batch, stage_of_kind
+from layerbook.model.run import Step
 from layerbook.model.shapes import parse_shapes
+from layerbook.model.stepping import Stepping
 from layerbook.model.trace import Label, Trace
 
-
-class Generation(NamedTuple):
-    stage: str  # prefill or decode
-    requests: int
-    tokens: int  # new ones, of all requests
+_NEARLY_EVERY = 0.7  # the others begin the next prompt
 
 
 def looks_up_tokens(label: Label) -> bool:
-    return (label.type or "").lower().endswith("embedding")
+    return (label.type or "").lower().endswith("embedding") and label.work_family == "data movement"
 
 
-def generation_by_step(trace: Trace, call_step: Ints, step_count: int) -> list[Generation | None]:
-    """All None, unless some steps take one token a request and others take more: only then is there a KV cache."""
+def batches_of(trace: Trace, stepping: Stepping) -> list[Batch | None]:
+    """For each step. All are None unless the model generates."""
+    if trace.is_served:
+        return [mark.batch for mark in stepping.marks]
+    found = _looked_up(trace, stepping.call_step, len(stepping.marks))
+    known = [batch for batch in found if batch]
+    stages = {batch.stage for batch in known}
+    # One token a request is decoding only in a model with attention; a recommender looks up one item too.
+    attends = any(label.work_family == "attention" for label in trace.calls.label.values)
+    has_cache = len(stages) == 2 or (stages == {DECODE} and attends)
+    generates = has_cache or grow_by_a_token([(batch.requests, batch.tokens) for batch in known])
+    return found if generates and not trace.calls.has_backward else [None] * len(found)
+
+
+def grow_by_a_token(requests_and_tokens: list[tuple[int | None, int | None]]) -> bool:
+    """Whether nearly every step runs the sequences of the one before it again, each one token longer."""
+    grew = [
+        requests == earlier_requests and tokens is not None and tokens == (earlier_tokens or 0) + (requests or 0)
+        for (earlier_requests, earlier_tokens), (requests, tokens) in pairwise(requests_and_tokens)
+    ]
+    return sum(grew) >= max(2, _NEARLY_EVERY * len(grew))
+
+
+def _looked_up(trace: Trace, call_step: Ints, step_count: int) -> list[Batch | None]:
     calls = trace.calls
     lookups = np.flatnonzero(calls.label.where(looks_up_tokens) & (call_step != NONE))
     lookups = lookups[np.argsort(calls.start[lookups], kind="stable")]
-    found: list[Generation | None] = [None] * step_count
+    found: list[Batch | None] = [None] * step_count
     # A step's first look-up is of its tokens; those of positions come later.
     steps, firsts = np.unique(call_step[lookups], return_index=True)
     for step, call in zip(steps.tolist(), lookups[firsts].tolist(), strict=True):
         match parse_shapes(calls.signature[call].input_shape):
             case (_, (requests, length)):  # the table, and the indices
-                found[step] = Generation("decode" if length == 1 else "prefill", requests, requests * length)
-    generates = len({one.stage for one in found if one}) == 2 and not calls.has_backward
-    return found if generates else [None] * step_count
+                found[step] = Batch(DECODE if length == 1 else PREFILL, requests, requests * length)
+    return found
+
+
+def speculates(steps: list[Step]) -> bool:
+    """Whether a step of decoding tries several tokens a request."""
+    stages = [stage_of_kind(step.kind) for step in steps]
+    decodes = (step for step, stage in zip(steps, stages, strict=True) if stage == DECODE)
+    tries_several = any(step.requests and (step.tokens or 0) > step.requests for step in decodes)
+    return tries_several or DRAFT in stages or VERIFY in stages

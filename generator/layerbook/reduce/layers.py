@@ -66,7 +66,7 @@ def layer_table(trace: Trace, lineup: Lineup, memory_by_call: dict[str, Floats])
     if trace.has_kernels:
         samples["host_us"] = lineup.sums(trace.host_us)
         columns |= {"host_us": samples["host_us"].mean(axis=1), **_device_columns(trace, lineup, kernels)}
-    table = _with_rates(make_layers(columns), trace, lineup, amounts["flops"])
+    table = _with_rates(make_layers(columns), trace, lineup, amounts)
     return LayerTable(table, samples if lineup.step_count > 1 else {}, kernels, rare, resized)
 
 
@@ -118,13 +118,15 @@ def _device_columns(trace: Trace, lineup: Lineup, kernels: list[LayerKernel]) ->
     }
 
 
-def _with_rates(columns: Columns, trace: Trace, lineup: Lineup, flops: Floats) -> Columns:
+def _with_rates(columns: Columns, trace: Trace, lineup: Lineup, amounts: dict[str, Floats]) -> Columns:
     """A rate is the work of the calls whose work and time are both known, over the time of those same calls."""
-    known = ~np.isnan(flops) & (trace.call_us > 0)
-    rates = divide(lineup.totals(np.where(known, flops, 0)), lineup.totals(np.where(known, trace.call_us, 0))) / 1000
     # Work over a time that is not the work's would mislead.
     misleads = any(note.code in DISTORTING for note in trace.notes)
-    columns = columns | {"gflops_per_s": rates}
-    if misleads or np.isnan(rates).all():
-        del columns["gflops_per_s"]
+    columns = dict(columns)
+    for key, work in (("gflops_per_s", amounts["flops"]), ("gb_per_s", amounts["tensor_bytes"])):
+        known = ~np.isnan(work) & (trace.call_us > 0)
+        totals = (lineup.totals(np.where(known, values, 0)) for values in (work, trace.call_us))
+        columns[key] = divide(*totals) / 1000
+        if misleads or np.isnan(columns[key]).all():
+            del columns[key]
     return {key: columns[key] for key in COLUMNS if key in columns}

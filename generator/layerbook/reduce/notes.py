@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from layerbook.model.arrays import NONE
+from layerbook.model.families import HEAVY
 from layerbook.model.notes import Code, Note
 from layerbook.model.run import Step
 from layerbook.model.stepping import Stepping
 from layerbook.model.trace import Trace
 from layerbook.model.units import counted, human, listed
+from layerbook.reduce.generation import speculates
 from layerbook.reduce.kinds import VARIOUS
 from layerbook.reduce.layers import LayerTable
 from layerbook.reduce.lineup import Lineup
 from layerbook.reduce.ownership import NO_OPERATOR
 
+_WORTH_NAMING = 0.005  # of the layers' time
 _WHY_SET_ASIDE = {"warm-up": "as warm-up", "stub": "as nearly empty", "incomplete": "as incomplete"}
 
 
@@ -40,6 +43,13 @@ def notes_on_steps(trace: Trace, stepping: Stepping, steps: list[Step]) -> list[
             notes.append(
                 Note(Code.STEPS_SET_ASIDE, f"Set aside {why}: step{'s' * (len(labels) > 1)} {listed(labels)}.")
             )
+    if (first := trace.held_back) is not None:
+        waited = human(int(trace.work.start[first] - trace.launch_times[first]) / 1000, "us")
+        text = f"The first step waited {waited} for GPU work from before the recording. That wait is left out."
+        notes.append(Note(Code.MEANING_OF_TIME, text))
+    if speculates(steps):
+        text = "It decodes speculatively, and the trace does not say how many tokens were accepted."
+        notes.append(Note(Code.SPECULATION, f"{text} So there is no time per token."))
     if compiler_calls := int(trace.in_compiler.sum()):
         text = f"The compiler's own calls, {compiler_calls:,} of them, count as compilation and are no layers."
         notes.append(Note(Code.COMPILER_CALLS, text))
@@ -69,7 +79,23 @@ def notes_on_layers(trace: Trace, lineup: Lineup, table: LayerTable) -> list[Not
     if (devices := len(np.unique(trace.work.device))) > 1:
         text = f"{devices} GPUs did work. Layers add up all of it; busy and idle time are the busiest GPU's."
         notes.append(Note(Code.SEVERAL_DEVICES, text))
+    if uncounted := _without_formula(trace, table):
+        notes.append(Note(Code.NO_FORMULA, f"FLOPs are not known for {uncounted}, so totals and rates leave that out."))
     if NO_OPERATOR in table.columns.get("module", ()):
         text = f"GPU work that no recorded operator or annotation launched stands by its kernel, in “{NO_OPERATOR}”."
         notes.append(Note(Code.NO_OPERATOR, text))
     return notes
+
+
+def _without_formula(trace: Trace, table: LayerTable) -> str:
+    """The heavy layers that have shapes but no FLOPs, the costliest type first: `QLinearConv (4.1 ms)`."""
+    columns = table.columns
+    if trace.origins.get("flops") != "estimated" or "input_shape" not in columns:
+        return ""
+    times_us = np.nan_to_num(columns.get("mean_us", columns["duration_us"]))
+    by_type: dict[str, float] = defaultdict(float)
+    for place in np.flatnonzero(np.isin(columns["family"], HEAVY) & np.isnan(columns["flops"])).tolist():
+        by_type[columns["type"][place] or columns["name"][place]] += float(times_us[place])
+    costly = [kind for kind, time in by_type.items() if time > _WORTH_NAMING * times_us.sum()]
+    costly.sort(key=by_type.__getitem__, reverse=True)
+    return listed([f"{kind} ({human(by_type[kind], 'us')})" for kind in costly], 5)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from layerbook.model.arrays import NONE
+from layerbook.model.arrays import NONE, sums_by_group, through
 from layerbook.model.codes import Coded
+from layerbook.model.families import FAMILIES, known_family
 from layerbook.model.kernel_names import kernel_family, short_kernel_name
 from layerbook.model.trace import Label, Scope, Trace, Work
 
@@ -20,16 +21,31 @@ def with_owned_work(trace: Trace) -> Trace:
         return replace(trace, work=Work())
     work = trace.work
     # One launch of a graph runs a whole model's kernels, which as one layer would say nothing.
-    orphans = np.flatnonzero((work.call == NONE) | trace.in_graph)
+    # But a kernel that was joined with its capture has a call already, which is on no thread.
+    unjoined = trace.in_graph & (through(trace.calls.thread, work.call) != NONE)
+    orphans = np.flatnonzero((work.call == NONE) | unjoined)
     around_graph = trace.calls.label.map(_scope_within) + Coded.filled(None, 1)  # the last row is for NONE
     scopes = work.scope.unless(work.call != NONE, around_graph.take(work.call))
     kernels_and_scopes = Coded.of(zip(work.name.take(orphans).tolist(), scopes.take(orphans).tolist(), strict=True))
     labels = kernels_and_scopes.map(lambda pair: _label(*pair))
     call = work.call.copy()
     call[orphans] = len(trace.calls) + np.arange(len(orphans))
-    return replace(
-        trace, calls=trace.calls.with_unseen(labels, trace.launch_times[orphans]), work=replace(work, call=call)
-    )
+    work = replace(work, call=call)
+    calls = trace.calls.with_unseen(labels, trace.launch_times[orphans])
+    return replace(trace, calls=replace(calls, label=_with_families_of_kernels(calls.label, work)), work=work)
+
+
+def _with_families_of_kernels(labels: Coded[Label], work: Work) -> Coded[Label]:
+    """An operator whose name says nothing, such as a library's own `forward`, is what most of its kernels' time is."""
+    unknown = {one.type for one in labels.values if one.type and not one.family and not known_family(one.type)}
+    operators = labels.map(lambda label: label.type if label.type in unknown else None)
+    rows = np.flatnonzero(operators.where(bool)[work.call] & ~work.is_copy)
+    family = work.name.take(rows).numbers(lambda name: FAMILIES.index(kernel_family(name))).astype(np.int64)
+    cell = operators.codes[work.call[rows]] * len(FAMILIES) + family
+    time_ns = sums_by_group(cell, (work.end - work.start)[rows], len(operators.values) * len(FAMILIES))
+    by_operator = zip(operators.values, time_ns.reshape(-1, len(FAMILIES)), strict=True)
+    found = {operator: FAMILIES[times.argmax()] for operator, times in by_operator if times.any()}
+    return labels.map(lambda label: label._replace(family=label.family or found.get(label.type)))
 
 
 def _scope_within(call: Label) -> Scope | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from layerbook.model.arrays import NONE, Ints, Mask
 from layerbook.model.families import HEAVY
-from layerbook.model.shapes import parse_shapes
+from layerbook.model.shapes import Shape, parse_shapes
 from layerbook.model.trace import Calls, Mark
 from layerbook.reduce.generation import looks_up_tokens
 
@@ -32,7 +32,7 @@ class _Sequence(NamedTuple):
 
     label: Ints
     matters: Mask  # it is real work, which set-up and tidying up do not do
-    weights: Ints  # a code for the shape of its second input
+    weights: Ints  # a code for the shape of its weights
     issued: Ints
 
     def work(self, part: slice) -> Ints:
@@ -79,11 +79,16 @@ def _main_sequence(calls: Calls) -> _Sequence:
     main_thread = calls.thread[on_threads[calls.issued[on_threads].argmin()]] if len(on_threads) else NONE
     rows = np.flatnonzero(np.isin(calls.thread, [main_thread, NONE]))
     rows = rows[np.argsort(calls.issued[rows], kind="stable")]
-    second_input = calls.signature.map(lambda signature: parse_shapes(signature.input_shape)[1:2])
+    weights = calls.signature.map(lambda signature: _weights(parse_shapes(signature.input_shape)))
     # A library picks its kernel by the sizes, so a call that is known only by its kernel goes by its family.
     family = calls.label.map(lambda label: label.work_family).codes + len(calls.label.values)
     label = np.where(calls.thread == NONE, family, calls.label.codes)
-    return _Sequence(label[rows], matters[rows], second_input.codes[rows], calls.issued[rows])
+    return _Sequence(label[rows], matters[rows], weights.codes[rows], calls.issued[rows])
+
+
+def _weights(inputs: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    """The second input, or the third where a bias comes first, as in `addmm`."""
+    return inputs[2:] if len(inputs) == 3 and len(inputs[0]) == 1 else inputs[1:2]
 
 
 def _anchor_sets(sequence: _Sequence) -> list[Ints]:

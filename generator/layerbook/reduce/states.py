@@ -7,11 +7,12 @@ from collections import Counter
 import numpy as np
 
 from layerbook.model.arrays import NONE, Floats, Ints, Mask, sums_by_group
+from layerbook.model.batch import EMPTY
 from layerbook.model.errors import TraceError
 from layerbook.model.run import Step
 from layerbook.model.stepping import Stepping
 from layerbook.model.trace import Trace
-from layerbook.reduce.generation import generation_by_step
+from layerbook.reduce.generation import batches_of
 from layerbook.reduce.kinds import sort_into_kinds
 
 _STUB_CALLS = 0.1  # of those in a usual step
@@ -25,7 +26,8 @@ _NEARLY_AS_SLOW = 0.8
 def classify(steps: list[Step], trace: Trace, stepping: Stepping, declared_warm_up: int | None) -> None:
     """Sets the state and the kind of each step."""
     call_counts = sums_by_group(stepping.call_step, np.ones(len(trace.calls)), len(steps))
-    for place in _stubs(steps, call_counts):
+    # A server says which of its steps are empty, and its shortest real ones are very short.
+    for place in _empty(stepping, call_counts) if trace.is_served else _stubs(steps, call_counts):
         steps[place].state = "stub"
     for place in _incomplete(trace, stepping, call_counts):
         steps[place].state = "incomplete"
@@ -40,7 +42,8 @@ def classify(steps: list[Step], trace: Trace, stepping: Stepping, declared_warm_
     # Without a schedule, nothing says that the program had run before the recording.
     cold = (trace.cold_start or stepping.origin != "recorded") and declared_warm_up is None
     _set_kinds(steps, trace, stepping, first_sets_up=cold)
-    if declared_warm_up is None:
+    # A server is warm, and its steps differ by their tokens.
+    if declared_warm_up is None and not trace.is_served:
         flops = sums_by_group(stepping.call_step, trace.calls.signature.numbers(lambda one: one.flops), len(steps))
         # The only step of its kind, such as a prefill, has nothing to be held against, and stays.
         kind_sizes = Counter(step.kind for step in whole)
@@ -56,13 +59,19 @@ def _steady(steps: list[Step]) -> Mask:
 
 
 def _set_kinds(steps: list[Step], trace: Trace, stepping: Stepping, *, first_sets_up: bool) -> None:
-    generation = generation_by_step(trace, stepping.call_step, len(steps))
-    stages = [one.stage if one else None for one in generation]
+    batches = batches_of(trace, stepping)
+    stages = [batch.stage if batch and batch.stage != EMPTY else None for batch in batches]
     kinds = sort_into_kinds(trace, stepping.call_step, _steady(steps), stages, first_sets_up=first_sets_up)
-    for step, kind, generated in zip(steps, kinds, generation, strict=True):
+    for step, kind, batch in zip(steps, kinds, batches, strict=True):
         step.kind = kind
-        if generated:
-            step.requests, step.tokens = generated.requests, generated.tokens
+        if batch:
+            step.requests, step.tokens = batch.requests, batch.tokens
+
+
+def _empty(stepping: Stepping, call_counts: Floats) -> list[int]:
+    """Where all are said to be, as on a rank that only keeps the others company, they are all there is to show."""
+    idle = np.array([bool(mark.batch and mark.batch.stage == EMPTY) for mark in stepping.marks]) | (call_counts == 0)
+    return [int(place) for place in np.flatnonzero(call_counts == 0 if idle.all() else idle)]
 
 
 def _stubs(steps: list[Step], call_counts: Floats) -> list[int]:

@@ -9,7 +9,7 @@ from layerbook.analysis.timing.options import options_of
 from layerbook.analysis.timing.timing import SourceTime, Timing
 from layerbook.model.notes import DISTORTING
 from layerbook.model.parts import Part
-from layerbook.model.run import Run
+from layerbook.model.run import ONLY_KIND, Run
 from layerbook.model.units import counted, human
 
 _MOST_FUNCTIONS = 8
@@ -44,11 +44,12 @@ def shares(timing: Timing | None) -> list[Share]:
 
 def budget_title(run: Run, timing: Timing) -> str:
     """`Where the mean step of 177 ms goes`."""
-    time, count = human(timing.step_us, "us"), len(run.steady_steps) * run.steps_per_row
+    time, count = human(timing.step_us, "us"), len(run.judged_steps) * run.steps_per_row
+    noun = f"{run.kind} step" if run.generates and run.kind != ONLY_KIND else run.basis
     if run.basis == "capture" or count == 1:
-        return f"Where the {run.basis} of {time} goes"
-    kinds = " of every kind" if len(run.steps_of_kind) < len(run.steady_steps) else ""
-    return f"Where the mean step of {time} goes, over {counted(count, 'step')}{kinds}"
+        return f"Where the {noun} of {time} goes"
+    kinds = " of every kind" if len(run.steps_of_kind) < len(run.judged_steps) else ""
+    return f"Where the mean {noun} of {time} goes, over {counted(count, 'step')}{kinds}"
 
 
 def helps(evidence: Evidence) -> list[Help]:
@@ -56,12 +57,14 @@ def helps(evidence: Evidence) -> list[Help]:
     timing = evidence.timing
     if not timing or not timing.step_us or evidence.run.noted(DISTORTING):
         return []
+    run = evidence.run
+    of_kind = [f"--kind {run.kind}"] if len(run.judged_steps) < len(run.steady_steps) else []
     return [
         Help(
             label=option.label,
             predicted_us=option.predicted_us,
             change_pct=round(100 * (option.predicted_us / timing.step_us - 1), 3),
-            options=" ".join(f"--scale {scale}" for scale in option.scales),
+            options=" ".join([*of_kind, *(f"--scale {scale}" for scale in option.scales)]),
         )
         for option in options_of(timing)
     ]

@@ -85,6 +85,18 @@ def log_lines() -> alt.LayerChart:
     return _lines(scale, _axis("$unit", values=alt.ExprRef("y_ticks")))
 
 
+def scatter() -> alt.LayerChart:
+    """A point for each row, on logarithmic axes."""
+
+    def scale(axis: str) -> alt.Scale:
+        return alt.Scale(type="log", domain=alt.ExprRef(f"{axis}_span"), nice=False)
+
+    x = alt.X("x:Q", scale=scale("x"), title="$x", axis=_axis("number", values=alt.ExprRef("x_ticks")))
+    y = alt.Y("y:Q", scale=scale("y"), title="$y", axis=_axis("$unit", values=alt.ExprRef("y_ticks")))
+    points = alt.Chart(_ROWS).mark_point(filled=True, size=60, opacity=0.7)
+    return alt.LayerChart(layer=[points.encode(x=x, y=y, color=_series(), tooltip=_tip())], height=230)
+
+
 def roofline() -> alt.LayerChart:
     """Throughput against intensity, each point sized by its time, under the device's roof."""
 
@@ -137,7 +149,7 @@ def strip() -> alt.LayerChart:
     return alt.LayerChart(layer=[boxes.add_params(brush).properties(name="boxes")])
 
 
-KINDS = (strip, sequence, ranked, mix, lines, log_lines, roofline, icicle)
+KINDS = (strip, sequence, ranked, mix, lines, log_lines, scatter, roofline, icicle)
 
 
 def specifications() -> dict[str, dict[str, Any]]:

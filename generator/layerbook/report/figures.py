@@ -5,15 +5,21 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from layerbook.analysis.breakdown import layers_making
+from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.peak_memory import Peak
+from layerbook.analysis.serving import Serving
 from layerbook.analysis.steps import of_the_step, step_mean, step_share, step_share_text
-from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, is_all_on_gpu
+from layerbook.analysis.totals import Totals, is_all_on_gpu
+from layerbook.analysis.utilisation import NEARLY_ALL, heavy_coverage
+from layerbook.model.batch import DECODE, PREFILL, stage_of_kind
 from layerbook.model.facts import FACTS
 from layerbook.model.finding import Finding
 from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
-from layerbook.model.units import counted, human, significant
+from layerbook.model.units import counted, human, listed, significant
 
 ALWAYS_SHOWN = ("framework", "device", "batch_size")  # even where they were not recorded
 
@@ -44,19 +50,21 @@ def fact_figures(run: Run) -> list[Figure]:
     return figures
 
 
-def headline_figures(run: Run, totals: Totals) -> list[Figure]:
-    figures = [*_time_figures(run, totals)]
-    if totals.inputs_per_s is not None:
+def headline_figures(evidence: Evidence) -> list[Figure]:
+    run, totals, serving = evidence.run, evidence.totals, evidence.serving
+    figures = _serving_figures(serving) if serving else []
+    # Those give the time of a step of prefill or of decode already.
+    told = {PREFILL: serving.first_token_us, DECODE: serving.per_token_us} if serving else {}
+    if totals.step_us and totals.step_us != told.get(run.kind):
+        figures.append(_step_figure(run, totals))
+    if not (serving and serving.is_busy_time):
+        figures += _layer_time_figures(run, totals)
+    if totals.inputs_per_s is not None and not run.generates:
         figures.append(Figure("Inputs per second", significant(totals.inputs_per_s), f"from the {_pace(run, totals)}"))
-    if totals.layers_us and run.size > 5:
+    figures += _work_figures(evidence)
+    if totals.layers_us and run.size > 5 and not serving:
         half, most = layers_making(run, 0.5), layers_making(run, 0.8)
         figures.append(Figure("Half the time is in", counted(half, run.rows), f"four fifths in {most:,}"))
-    if totals.flops:
-        origin = run.origins.get("flops")
-        rate_text = f"at {human(totals.gflops_per_s, 'gflops')}" if totals.gflops_per_s else ""
-        if run.rows == "layer" and (coverage := flops_coverage(run)) < ENOUGH_COVERAGE:
-            rate_text += f" in {human(100 * coverage, 'pct')} of layer time"
-        figures.append(Figure("Work", human(totals.flops, "flops"), ", ".join(filter(None, [origin, rate_text]))))
     if totals.peak_memory_bytes:
         remark = run.origins.get("in_use_bytes", "the most in use at once")
         figures.append(Figure("Peak memory", human(totals.peak_memory_bytes, "bytes"), remark))
@@ -70,22 +78,65 @@ def _pace(run: Run, totals: Totals) -> str:
     return TimeKind.of(run.basis, has_wall_time=bool(totals.step_us))
 
 
-def _time_figures(run: Run, totals: Totals) -> list[Figure]:
+def _serving_figures(serving: Serving) -> list[Figure]:
     figures = []
-    if totals.step_us:
-        steps = [step.step_us for step in run.steps_of_kind]
-        if run.basis == "capture":
-            label, remark = "Capture length", "wall time, no steps marked"
-        elif "latency_us" in run.facts:
-            label, remark = "Step time", run.facts["latency_us"].source
-        elif len(steps) > 1:
-            label, remark = (
-                "Step time",
-                f"median of {len(steps)}: {human(min(steps), 'us')} to {human(max(steps), 'us')}",
+    alone = "GPU time of the only step" if serving.is_busy_time else ""
+    if serving.first_token_us:
+        tokens = f"{counted(serving.prefill_tokens, 'token')}, " if serving.prefill_tokens else ""
+        covers = "with any first-call set-up" if serving.may_set_up else alone or "without queueing"
+        figures.append(Figure("Prefill", human(serving.first_token_us, "us"), tokens + covers))
+    if serving.per_token_us:
+        spread = alone or "one step"
+        if serving.spread_us:
+            low, high = (human(time, "us") for time in serving.spread_us)
+            spread = (
+                f"median of {serving.decode_steps:,}: {'' if serving.spread_is_whole else '90% from '}{low} to {high}"
             )
-        else:
-            label, remark = "Step time", "one step" if steps else "recorded"
-        figures.append(Figure(label, human(totals.step_us, "us"), remark))
+        figures.append(Figure("Time per output token", human(serving.per_token_us, "us"), spread))
+    if serving.tokens_per_s:
+        over = "that GPU time" if alone else "the time in decode"
+        figures.append(Figure("Tokens per second", significant(serving.tokens_per_s), f"of all requests, over {over}"))
+    return figures
+
+
+def _work_figures(evidence: Evidence) -> list[Figure]:
+    """Each rate says what it was divided by. FLOPs that leave out much of the model's arithmetic are no headline."""
+    run, totals, roofs = evidence.run, evidence.totals, evidence.roofs
+    figures, step = [], f"the {human(evidence.step_us, 'us')} step"
+    if totals.mfu_pct:
+        peaks = listed([human(roof.gflops, "gflops") for roof in roofs.used], 3)
+        remark = f"{human(totals.flops, 'flops')} over {step}, against {peaks}"
+        figures.append(Figure("MFU", human(totals.mfu_pct, "pct"), remark))
+    elif totals.flops and heavy_coverage(run, counted_layers := ~np.isnan(run.numbers("flops"))) >= NEARLY_ALL:
+        busy = human(float(np.nansum(roofs.busy_us[counted_layers])), "us")
+        rate = (
+            f"{human(totals.gflops_per_s, 'gflops')} over the {busy} of its {run.rows}s" if totals.gflops_per_s else ""
+        )
+        figures.append(
+            Figure("Work", human(totals.flops, "flops"), "; ".join(filter(None, [run.origins.get("flops"), rate])))
+        )
+    if totals.bandwidth_pct and stage_of_kind(run.kind) == DECODE:
+        traffic = human(float(np.nansum(roofs.traffic_bytes)), "bytes")
+        remark = f"{traffic} over {step}, against {human(roofs.gb_per_s, 'gb_per_s')}"
+        figures.append(Figure("Bandwidth use", human(totals.bandwidth_pct, "pct"), remark))
+    return figures
+
+
+def _step_figure(run: Run, totals: Totals) -> Figure:
+    time, steps = human(totals.step_us, "us"), [step.step_us for step in run.steps_of_kind]
+    if run.basis == "capture":
+        return Figure("Capture length", time, "wall time, no steps marked")
+    if "latency_us" in run.facts:
+        return Figure("Step time", time, run.facts["latency_us"].source)
+    if len(steps) > 1:
+        return Figure(
+            "Step time", time, f"median of {len(steps)}: {human(min(steps), 'us')} to {human(max(steps), 'us')}"
+        )
+    return Figure("Step time", time, "one step" if steps else "recorded")
+
+
+def _layer_time_figures(run: Run, totals: Totals) -> list[Figure]:
+    figures = []
     remark = counted(run.size, run.rows) + (", whole capture" if run.basis == "capture" else "")
     remark += ", in a mean step" if run.has("mean_us") else ""
     if run.stated_total_us and abs(run.stated_total_us - totals.layers_us) > 0.005 * totals.layers_us:

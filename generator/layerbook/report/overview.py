@@ -17,7 +17,7 @@ from layerbook.report import addresses
 from layerbook.report.changes import Change, recent_changes
 from layerbook.report.render import Files, render_page
 from layerbook.report.run_page.roofline import roof_options
-from layerbook.report.runs_table import TIME_KIND, Models, landing_folder, mix_chart, runs_table
+from layerbook.report.runs_table import TIME_KIND, Models, landing_folder, mix_chart, runs_table, serving_table
 from layerbook.report.widgets import Chart, Table, Widgets
 
 _DEVICES_SHOWN = 8
@@ -33,6 +33,8 @@ def overview_page(
     if runs:
         widgets.tables["runs"] = runs_table(models, "", with_models=True)
         widgets.charts["mix"] = mix_chart()
+    if serving := serving_table(models, "", with_models=True):
+        widgets.tables["serving"] = serving
     plotted = _add_roofline(runs, widgets)
     devices_left_out = _add_devices(rankable(runs), widgets)
     if changes:
@@ -68,7 +70,7 @@ def _add_roofline(runs: list[Summary], widgets: Widgets) -> int:
 def _named(roof: Roof, run: Summary) -> Roof:
     """Peaks that come from the device table bear their device's name already."""
     label = f"{run.fact('device') or 'Unknown device'}, {human(roof.gflops, 'gflops')}"
-    return roof if roof.precision else structs.replace(roof, label=f"{label}, {human(roof.gb_per_s * 1e9, 'bytes')}/s")
+    return roof if roof.precision else structs.replace(roof, label=f"{label}, {human(roof.gb_per_s, 'gb_per_s')}")
 
 
 def _add_devices(runs: list[Summary], widgets: Widgets) -> int:

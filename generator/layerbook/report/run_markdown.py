@@ -15,6 +15,7 @@ from layerbook.model.run import Run
 from layerbook.report import budget
 from layerbook.report.figures import fact_figures, gain_text, headline_figures, peak_sentence
 from layerbook.report.render import render
+from layerbook.report.shapes import worst_shapes
 
 _MOST_FINDINGS = 5
 _MOST_NAMED = 3
@@ -44,7 +45,7 @@ def run_markdown(run: Run) -> str:
         "run_summary.md.j2",
         run=run,
         facts=[fact for fact in fact_figures(run) if fact.remark],
-        figures=headline_figures(run, evidence.totals),
+        figures=headline_figures(evidence),
         problems=run.noted(PROBLEMS),
         budget=budget.shares(timing),
         budget_title=budget.budget_title(run, timing) if timing else "",
@@ -58,6 +59,7 @@ def run_markdown(run: Run) -> str:
             _Layer(evidence.names[place], times[place], 100 * times[place] / layers_us if layers_us else None)
             for place in slowest(run, _MOST_LAYERS)
         ],
+        shapes=worst_shapes(evidence, _MOST_LAYERS),
         peak=peak_sentence(evidence.peak),
     )
 

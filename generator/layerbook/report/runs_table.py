@@ -5,7 +5,7 @@ from __future__ import annotations
 from layerbook.analysis.series import speed_ranks
 from layerbook.analysis.summary import Summary, distinct_labels
 from layerbook.model.columns import Column
-from layerbook.model.configuration import Configuration
+from layerbook.model.configuration import Configuration, joined
 from layerbook.model.facts import FACTS
 from layerbook.model.families import FAMILIES
 from layerbook.model.units import human
@@ -21,6 +21,16 @@ TIME = Column("time_us", "Time", "us", "Step time where it is known, else the su
 RATE = Column("inputs_per_s", "Inputs per second", "number", "The batch size over the time.")
 _PLACE = Column("place", "Speed rank", "text", "Among the runs with this device, batch size and kind of time.")
 TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
+MFU = Column("mfu_pct", "MFU", "pct", "The step's FLOPs over what the device could do in the step's wall time.")
+TOKEN_RATE = Column("tokens_per_s", "Tokens per second", "number", "Of all requests together, in decode.")
+_SERVING = (
+    Column("per_token_us", "Per token", "us", "The median step of decode."),
+    TOKEN_RATE,
+    Column(
+        "first_token_us", "Prefill", "us", "The median step of prefill, without queueing. A first one may hold set-up."
+    ),
+    Column("prefill_tokens", "Prompt tokens", "count", "In that step, of all requests."),
+)
 
 
 def landing_folder(model: str, runs: list[Summary]) -> str:
@@ -51,7 +61,8 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
         )
         table.add(column, [run.fact(name) for run in runs], hidden=name not in ALWAYS_SHOWN)
     table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
-    table.add(RATE, [None if run.incomplete else run.inputs_per_s for run in runs], hidden=with_models)
+    table.add(RATE, [None if run.incomplete or run.serving else run.inputs_per_s for run in runs], hidden=with_models)
+    table.add(MFU, [run.totals.mfu_pct for run in runs], hidden=with_models)
     ranks = speed_ranks(runs) if with_models else {}
     table.add(_PLACE, ["{} of {}".format(*ranks[run.path]) if run.path in ranks else None for run in runs])
     table.add(Column("layer_count", "Layers", "count"), [run.layer_count for run in runs], hidden=True)
@@ -63,6 +74,29 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
               for run, single, label in zip(runs, alone, labels, strict=True)]  # fmt: skip
     table.add(Column("title", "Title"), titles, hidden=True)
     return table.add(Column("path", "File"), [run.path for run in runs], hidden=True)
+
+
+def serving_table(models: Models, folder: str, *, with_models: bool) -> Table | None:
+    """The runs of language models that generate, side by side. None where there are none."""
+    labelled = [
+        (joined([run.model if with_models else None, label if len(group) > 1 else None]) or run.model, run, run.serving)
+        for group in models.values()
+        for run, label in zip(group, distinct_labels(group), strict=True)
+        if run.serving
+    ]
+    if not labelled:
+        return None
+    labels, runs, figures = zip(*labelled, strict=True)
+    table = Table(preview=10, interactive=len(runs) > 1, options={"noun": "runs"})
+    table.add(Column("run", "Run"), labels, links=[addresses.run_link(folder, run.path) for run in runs])
+    for column in _SERVING:
+        table.add(column, [getattr(one, column.key) for one in figures])
+    table.add(
+        Column("batch_size", "Requests", "id", "The usual number in a step."), [r.fact("batch_size") for r in runs]
+    )
+    table.add(Column("device", "Device"), [run.fact("device") for run in runs])
+    covers = ["GPU time of one step" if one.is_busy_time else "wall time" for one in figures]
+    return table.add(TIME_KIND, covers, hidden=not any(one.is_busy_time for one in figures))
 
 
 def mix_chart() -> Chart:

@@ -5,6 +5,7 @@ const LADDERS = {
   bytes: [1, ["B", "kB", "MB", "GB", "TB"]],
   flops: [1, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"]],
   gflops: [1e-3, ["MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s"]],
+  gb_per_s: [1e-3, ["MB/s", "GB/s", "TB/s"]],
 };
 const DECIMALS = range(7).map((digits) => new Intl.NumberFormat("en-US", { maximumFractionDigits: digits }));
 

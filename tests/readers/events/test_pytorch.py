@@ -7,7 +7,7 @@ import layerbook
 from helpers import DATA, notes
 from layerbook.analysis.totals import totals_of
 from layerbook.model.kernel_names import short_kernel_name
-from layerbook.readers.events.pytorch.estimates import estimate
+from layerbook.readers.events.pytorch.formulas import estimate
 from tracing import kineto, launch, module, op, self_times, span, step
 
 DISPATCH = "autograd::engine::evaluate_function: "

@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from layerbook.analysis.devices import find_device
-from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.findings.evidence import Claim, Evidence, verb
 from layerbook.analysis.steps import step_share_text
 from layerbook.analysis.totals import typical_times
 from layerbook.analysis.twins import shapes_of
@@ -82,7 +82,7 @@ def undercounted_layers(evidence: Evidence) -> list[int]:
     if not run.has("dram_bytes"):
         return []
     device = find_device(str(run.fact("device") or ""))
-    least = 0.5 * (_output_bytes(evidence) - 1e6 * (device.cache_mb if device else _UNKNOWN_CACHE_MB))
+    least = 0.5 * (_output_bytes(evidence) - 1e6 * ((device and device.cache_mb) or _UNKNOWN_CACHE_MB))
     written = _written_bytes(evidence)
     found = np.flatnonzero((written < least) & (run.numbers("gpu_us") != 0))
     return [int(position) for position in found[np.argsort(written[found] / least[found], kind="stable")]]
@@ -101,6 +101,23 @@ def undercounted_dram(evidence: Evidence) -> Claim | None:
     return Claim(message, found)
 
 
+def above_roof(evidence: Evidence) -> Claim | None:
+    """A layer of 5 µs or more runs over 10% faster than its device can; a convolution, four times as fast."""
+    roofs = evidence.roofs
+    found = evidence.by_time(np.flatnonzero(roofs.above & ~np.isnan(roofs.reached)).tolist())
+    if not found:
+        return None
+    roof = roofs.roof[found[0]]
+    message = (
+        f"{evidence.rows(found)} {verb(len(found), 'seem')} to run faster than the device can: "
+        f"{evidence.named(found[0])} reaches {human(100 * float(roofs.reached[found[0]]), 'pct')} of its roof"
+        f"{f' ({roof.label})' if roof else ''}. Either the device or the precision is another, or part of the time was "
+        "not recorded, or the layer skips work that was counted, as a mask or sparse weights let it. Do not rely on "
+        "these rates."
+    )
+    return Claim(message, found)
+
+
 def unsteady_steps(evidence: Evidence) -> Claim | None:
     """Of three steady steps of a kind or more, the 10th and 90th percentiles lie over 20% of the median
     apart, loading and compiling aside."""
@@ -115,7 +132,9 @@ def unsteady_steps(evidence: Evidence) -> Claim | None:
     low, high = np.percentile(rest_us, [10, 90])
     if high - low <= _UNSTEADY * np.median(steps_us):
         return None
-    if run.noted({Code.VARYING_SHAPES}):
+    if len({step.tokens for step in run.steps_of_kind}) > 1:
+        cause = "They hold different numbers of tokens, which may be all there is to it."
+    elif run.noted({Code.VARYING_SHAPES}):
         cause = "Their shapes differ, which may be all there is to it."
     elif (rest_us < 0.95 * steps_us).any():
         cause = "Loading and compiling explain only part of that, so small differences between layers mean little."
@@ -140,6 +159,17 @@ def missing_work(evidence: Evidence) -> Claim | None:
         "a GPU that nothing else uses."
     )
     return Claim(message, (), stuck_us, slices=idling.stuck)
+
+
+def lone_step(evidence: Evidence) -> Claim | None:
+    """A server's trace has a single step on a GPU."""
+    run = evidence.run
+    if not run.trace or not run.trace.is_served or not run.trace.has_kernels or len(run.steady_steps) > 1:
+        return None
+    return Claim(
+        "A server prepares each step while its GPU runs the one before. This trace has a single step, so the GPU may "
+        "idle in it where it would not in service. Record several before you act on the host's time."
+    )
 
 
 def set_up_layers(evidence: Evidence) -> list[int]:

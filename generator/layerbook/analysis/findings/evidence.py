@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
+from layerbook.analysis.by_shape import ShapeRow, by_shape
 from layerbook.analysis.peak_memory import Peak, peak_of
-from layerbook.analysis.roofline import NoRoof, Roof, roof_of
+from layerbook.analysis.roofline import Roofs, roofs_of
+from layerbook.analysis.serving import Serving, serving_of
+from layerbook.analysis.steps import mean_of_kind
 from layerbook.analysis.timing.idling import Idling, idling_of
 from layerbook.analysis.timing.replay import Change
 from layerbook.analysis.timing.timing import Timing
@@ -49,7 +51,7 @@ class Evidence:
 
     @cached_property
     def totals(self) -> Totals:
-        return totals_of(self.run)
+        return totals_of(self.run, self.roofs)
 
     @cached_property
     def times(self) -> Floats:
@@ -57,13 +59,7 @@ class Evidence:
 
     @cached_property
     def step_us(self) -> float | None:
-        """The step that the layers are part of: the mean of their kind, since their times are means too."""
-        steps = self.run.steps_of_kind
-        return (
-            fmean(step.step_us for step in steps)
-            if steps and "latency_us" not in self.run.facts
-            else self.totals.step_us
-        )
+        return mean_of_kind(self.run)
 
     @cached_property
     def whole_us(self) -> float:
@@ -92,12 +88,20 @@ class Evidence:
         return find_twins(self.run)
 
     @cached_property
-    def roof(self) -> Roof | NoRoof:
-        return roof_of(self.run)
+    def roofs(self) -> Roofs:
+        return roofs_of(self.run)
+
+    @cached_property
+    def shapes(self) -> list[ShapeRow]:
+        return by_shape(self.run, self.roofs)
+
+    @cached_property
+    def serving(self) -> Serving | None:
+        return serving_of(self.run)
 
     @cached_property
     def timing(self) -> Timing | None:
-        return Timing.of(self.run)
+        return Timing.of(self.run, self.run.kind if self.run.generates else None)
 
     @cached_property
     def idling(self) -> Idling | None:
@@ -110,7 +114,9 @@ class Evidence:
     def of_kind(self, other: Run) -> Evidence:
         """For another kind of step of the same trace. It shares all that is the whole trace's."""
         evidence = Evidence(other)
-        evidence.timing, evidence.idling, evidence.peak = self.timing, self.idling, self.peak
+        evidence.peak = self.peak
+        if not other.generates:
+            evidence.timing, evidence.idling = self.timing, self.idling
         return evidence
 
     def without(

@@ -14,6 +14,7 @@ from layerbook.model.units import counted, human
 
 _HOT_LAYER = 0.05
 _HOT_GROUP = 0.10
+_HOT_KERNEL = 0.20
 _NO_TIME = "if that took no time"
 
 
@@ -87,3 +88,26 @@ def hot_group(evidence: Evidence) -> Claim | None:
             f" With {counted(len(others), 'more such set')}, that makes {evidence.cost(evidence.time_of(positions))}."
         )
     return Claim(message, positions, evidence.time_of(positions), remedy=evidence.without(_NO_TIME, positions))
+
+
+def hot_kernel(evidence: Evidence) -> Claim | None:
+    """Where shapes are unknown, layers that run the same kernel take 20% of the time."""
+    told = {*_hot_layers(evidence), *set_up_layers(evidence)}
+    rows = [
+        row
+        for row in evidence.shapes
+        if row.kernel
+        and row.time_us >= _HOT_KERNEL * evidence.whole_us
+        and evidence.families[row.positions[0]] != "communication"
+        and evidence.time_of(set(row.positions) - told) > 0.5 * row.time_us
+    ]
+    if not rows:
+        return None
+    row = max(rows, key=lambda row: row.time_us)
+    has_graph = evidence.run.trace and evidence.run.trace.in_graph.any()
+    how = "with shapes, and either without graphs or with their capture" if has_graph else "with shapes"
+    message = (
+        f"{evidence.rows(row.positions)} run the kernel {row.kernel} ({evidence.families[row.positions[0]]}), and "
+        f"take {evidence.cost(row.time_us)}. To see how far it is from its roof, record {how}."
+    )
+    return Claim(message, row.positions, row.time_us, remedy=evidence.without(_NO_TIME, row.positions))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
-from layerbook.analysis.findings import doubts, hot_spots, stalls, waiting, waste
+from layerbook.analysis.findings import doubts, generating, hot_spots, stalls, waiting, waste
 from layerbook.analysis.findings.evidence import Claim, Evidence
+from layerbook.analysis.steps import step_mean
 from layerbook.model.finding import Finding, FindingKind, Prediction
 
 _LEAST_SHARE = 0.01
@@ -30,6 +31,8 @@ RULES = (
     Rule(hot_spots.dominant_family, "headline"),
     Rule(hot_spots.hot_layer),
     Rule(hot_spots.hot_group),
+    Rule(hot_spots.hot_kernel),
+    Rule(generating.no_kv_cache),
     Rule(waste.fusable),
     Rule(waste.layout_and_copies),
     Rule(waste.below_roof),
@@ -44,9 +47,11 @@ RULES = (
     Rule(waste.tiny_kernels),
     Rule(doubts.distorted_times, "doubt"),
     Rule(doubts.missing_work, "doubt"),
+    Rule(doubts.lone_step, "doubt"),
     Rule(doubts.first_call_set_up, "doubt"),
     Rule(doubts.slow_stretch, "doubt"),
     Rule(doubts.undercounted_dram, "doubt"),
+    Rule(doubts.above_roof, "doubt"),
     Rule(doubts.unsteady_steps, "doubt"),
 )
 
@@ -82,11 +87,11 @@ def _priced(rule: Rule, claim: Claim, evidence: Evidence) -> tuple[Finding, floa
         # A claim about layers states their time in one kind of step, which may be a few of all the steps.
         run = evidence.run
         stated_us = (claim.at_stake_us or 0) * (
-            len(run.steps_of_kind) / len(run.steady_steps) if claim.slices is None else 1
+            len(run.steps_of_kind) / len(run.judged_steps) if claim.slices is None else 1
         )
         prediction = Prediction(claim.remedy.condition, step_us, predicted_us, is_held_back=stake_us < stated_us / 2)
     elif claim.of_all_steps and "latency_us" not in evidence.run.facts:
-        step_us = evidence.totals.mean_step_us or step_us
+        step_us = step_mean(evidence.run, "step_us") or step_us
     # Where layers overlap, the time at stake can exceed the step, and then bounds nothing.
     has_gain = stake_us and stake_us < 0.99 * step_us and rule.kind != "doubt"
     indices = evidence.run.values("index")

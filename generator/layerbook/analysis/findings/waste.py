@@ -10,11 +10,9 @@ import numpy as np
 from layerbook.analysis.findings.doubts import set_up_layers, undercounted_layers
 from layerbook.analysis.findings.evidence import Claim, Evidence, verb
 from layerbook.analysis.findings.habits import is_compiled
-from layerbook.analysis.roofline import Roof, plottable
+from layerbook.analysis.roofline import FAR_BELOW, plottable
 from layerbook.analysis.scopes import scope_paths
-from layerbook.model.families import HEAVY
 from layerbook.model.kernel_names import short_kernel_name
-from layerbook.model.precision import usual_spelling
 from layerbook.model.units import human, significant
 
 _WORTH_TELLING = 0.05
@@ -30,7 +28,6 @@ _BRANCH_REACH = 8  # layers by which parallel branches may separate a convolutio
 _SCRATCH_BYTES = 8e6
 _TINY_US = 5
 _MANY = 100
-_FAR_BELOW = 0.25
 _LEAST_ROOF_US = 20  # below this, launch latency and not the roof sets a layer's time
 
 
@@ -119,28 +116,23 @@ def _is_layout_kernel(name: str) -> bool:
 
 def below_roof(evidence: Evidence) -> Claim | None:
     """Convolutions, matmuls and attention of 20 µs or more reach under a quarter of their roof, losing 5% or more."""
-    run, roof = evidence.run, evidence.roof
-    if not isinstance(roof, Roof) or run.origins.get("flops") == "lower bound" or run.rows == "operator":
+    run, roofs = evidence.run, evidence.roofs
+    if run.origins.get("flops") == "lower bound" or run.rows == "operator":
         return None
-    heavy = np.array([family in HEAVY for family in evidence.families])
-    stated = usual_spelling(run.fact("precision"))
-    fitting = np.array([not roof.precision or usual_spelling(one) in ("", stated) for one in run.values("precision")])
-    busy_us = run.numbers("gpu_us") if run.has("gpu_us") else evidence.times
-    candidates = plottable(run) & heavy & fitting & (busy_us >= _LEAST_ROOF_US)
-    candidates[[*undercounted_layers(evidence), *set_up_layers(evidence)]] = False
-    places = np.flatnonzero(candidates)
-    reached = run.numbers("gflops_per_s")[places] / roof.attainable(run.numbers("intensity")[places])
-    places, reached = places[reached < _FAR_BELOW], reached[reached < _FAR_BELOW]
-    losses = busy_us[places] * (1 - reached)
-    if losses.sum() < _WORTH_TELLING * evidence.whole_us:
+    far_below = plottable(run) & roofs.heavy & (roofs.busy_us >= _LEAST_ROOF_US) & (roofs.reached < FAR_BELOW)
+    far_below[[*undercounted_layers(evidence), *set_up_layers(evidence)]] = False
+    places = np.flatnonzero(far_below)
+    places = places[np.argsort(-roofs.lost_us[places], kind="stable")]
+    found, losses = places.tolist(), roofs.lost_us[places]
+    if losses.sum() < _WORTH_TELLING * evidence.whole_us or not (roof := roofs.roof[found[0]]):
         return None
-    found, worst = places[np.argsort(-losses)].tolist(), int(losses.argmax())
     message = (
-        f"{evidence.rows(found)} {verb(len(found), 'run')} at under a quarter of the roof ({roof.label}), which costs "
+        f"{evidence.rows(found)} {verb(len(found), 'run')} at under a quarter of the roof, which costs "
         f"{evidence.cost(float(losses.sum()))}. {evidence.named(found[0])} loses most, at "
-        f"{human(100 * float(reached[worst]), 'pct')} of its roof. Try larger batches, rounder sizes or other kernels."
+        f"{human(100 * float(roofs.reached[found[0]]), 'pct')} of its roof ({roof.label}). "
+        "Try larger batches, rounder sizes or other kernels."
     )
-    return Claim(message, found, float(losses.sum()), remedy=evidence.without("at the roof", places.tolist(), losses))
+    return Claim(message, found, float(losses.sum()), remedy=evidence.without("at the roof", found, losses))
 
 
 def large_scratch(evidence: Evidence) -> Claim | None:

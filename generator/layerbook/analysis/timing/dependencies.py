@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from layerbook.model.arrays import NONE, Ints, Mask, rows_by_group, through
-from layerbook.model.trace import RuntimeRole, Trace
+from layerbook.model.trace import LONG_QUEUE_NS, RuntimeRole, Trace
 
-LONG_QUEUE_NS = 1_000_000  # work that stands ready for so long waits for other work, which the trace may lack
 _MOST_STREAMS = 16  # the busiest, which are searched for what a wait waited for
 _USUAL_LAG_NS = {"launch": (5000, 10_000), "stream": (1000, 5000)}  # where the trace does not show it, and at most
 _UNEXPLAINED_NS = 3000  # a longer gap before a kernel needs a cause

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layerbook.analysis.timing.dependencies import LONG_QUEUE_NS
 from layerbook.analysis.timing.timing import Timing
 from layerbook.model.arrays import NONE, Mask, through
 from layerbook.model.parts import Part
+from layerbook.model.trace import LONG_QUEUE_NS
 
 LONG_PYTHON_NS = 500_000
 LONG_CALL_NS = 1_000_000  # for each launch that it makes

@@ -24,18 +24,18 @@ class SourceTime(NamedTuple):
 
 
 class Timing:
-    """Times are in microseconds, and means over the steady steps of every kind."""
+    """Times are in microseconds, and means over the steady steps: those of every kind, or of one."""
 
     def __init__(self, timeline: Timeline, steps_per_row: int) -> None:
         self.timeline, self._steps_per_row = timeline, steps_per_row
         self._predicted_us: dict[Hashable, float] = {}
 
     @classmethod
-    def of(cls, run: Run) -> Timing | None:
-        """None for a table, and for an export of format 1."""
+    def of(cls, run: Run, kind: str | None = None) -> Timing | None:
+        """Of one kind of step, or else of all. None for a table, and for an export of format 1."""
         if run.trace is None or run.stepping is None:
             return None
-        steady = np.array([step.state == "steady" for step in run.step_rows])
+        steady = np.array([step.state == "steady" and kind in (None, step.kind) for step in run.step_rows])
         return cls(Timeline(run.trace, run.stepping, steady), run.steps_per_row)
 
     @property

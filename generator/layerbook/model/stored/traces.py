@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from layerbook.model.arrays import Ints
+from layerbook.model.batch import Batch
 from layerbook.model.codes import Coded
 from layerbook.model.run import Operator
 from layerbook.model.stored.packing import pack, pack_rising, unpack, unpack_rising
@@ -55,6 +56,7 @@ _Signature = tuple[_Text, _Text, _Text, _Text, _Amount, _Amount, _Amount, _Amoun
 _Scope = tuple[str, _Text]  # module, phase
 _SourceLine = tuple[str, int, str]  # file, line, function
 _Message = tuple[str, _Count, _Count, _Text, _Count, _Count]  # name, bytes in and out, group, its size, peer
+_Batch = tuple[_Text, _Count, _Count, _Count, _Count]  # stage, requests, tokens, context tokens, attended pairs
 
 
 class _Coded(Struct, Generic[Stored]):
@@ -150,6 +152,7 @@ class StoredTrace(Struct):
     frames: _Frames
     collectives: _Collectives
     allocations: _Allocations
+    batches: list[_Batch | None] = []  # one for each mark, or none at all
 
 
 def store_trace(trace: Trace) -> StoredTrace:
@@ -166,6 +169,7 @@ def store_trace(trace: Trace) -> StoredTrace:
         loader_has_workers=trace.loader_has_workers,
         world_size=trace.world_size,
         marks=[(mark.label, mark.start, mark.end, mark.thread) for mark in trace.marks],
+        batches=[mark.batch for mark in trace.marks] if trace.is_served else [],
         compilations=[(one.start, one.is_recompile, one.broken_frame) for one in trace.compilations],
         operators=[converted(operator, StoredOperator) for operator in trace.operators],
         calls=_store_calls(trace.calls),
@@ -190,7 +194,7 @@ def restore_trace(stored: StoredTrace) -> Trace:
         peak_memory_bytes=stored.peak_memory_bytes,
         loader_has_workers=stored.loader_has_workers,
         world_size=stored.world_size,
-        marks=[Mark(*mark) for mark in stored.marks],
+        marks=_restore_marks(stored),
         compilations=[Compilation(*one) for one in stored.compilations],
         operators=[converted(operator, Operator) for operator in stored.operators],
         calls=_restore_calls(stored.calls),
@@ -234,6 +238,11 @@ def _restore_times(stored: _Times) -> tuple[Ints, Ints]:
     duration = unpack(stored.duration, stored.count)
     end = np.cumsum(unpack(stored.gap, stored.count) + duration)
     return end - duration, end
+
+
+def _restore_marks(stored: StoredTrace) -> list[Mark]:
+    batches = [Batch(*batch) if batch else None for batch in stored.batches] or [None] * len(stored.marks)
+    return [Mark(*mark, batch) for mark, batch in zip(stored.marks, batches, strict=True)]
 
 
 def _store_calls(calls: Calls) -> _Calls:

@@ -10,8 +10,10 @@ from layerbook.model.notes import Code, Note
 from layerbook.model.trace import Label, SpanRole, Trace
 from layerbook.readers.events.core.filling import calls_of, marks_of, spans_of
 from layerbook.readers.events.core.nesting import nest, operator_table
+from layerbook.readers.events.core.served_steps import served_marks
 from layerbook.readers.events.core.step_spans import STEP_NAME, step_spans
 from layerbook.readers.events.core.table import Events
+from layerbook.readers.step_names import batch_named
 
 ARGUMENTS = ()
 
@@ -28,6 +30,10 @@ def traces(events: Events) -> list[Trace]:
     is_named_step = events.coded(spans, lambda kind: kind.name).where(STEP_NAME.fullmatch)
     # With no other span, those named so are the layers.
     step_rows = spans[:0] if is_named_step.all() else step_spans(events, spans[is_named_step], spans[~is_named_step])
+    marks = marks_of(events, step_rows, (str(n) for n in range(1, len(step_rows) + 1)))
+    is_served = events.coded(spans, lambda kind: kind.name).where(batch_named)
+    if is_served.any() and not is_served.all():
+        step_rows, marks = spans[is_served], served_marks(events, spans[is_served], spans[~is_served])
     rows = spans[~np.isin(spans, step_rows)]
     forest = nest(events, rows)
     names = [name or "(unnamed)" for name in events.names(forest.rows)]
@@ -49,5 +55,4 @@ def traces(events: Events) -> list[Trace]:
         ),
     ]
     loading = spans_of(events, {SpanRole.LOADING: events.spans(lambda kind: _LOADING.search(kind.name))})
-    marks = marks_of(events, step_rows, (str(n) for n in range(1, len(step_rows) + 1)))
     return [Trace("chrome", "Chrome trace", calls, operator_table(forest, names), marks, spans=loading, notes=notes)]

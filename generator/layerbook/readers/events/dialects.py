@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Protocol
 
 from layerbook.model.errors import TraceError
 from layerbook.model.trace import Trace
 from layerbook.readers.events import chrome, mxnet, onnxruntime, pytorch, tensorflow1, xprof
 from layerbook.readers.events.core.decode import decode_events
-from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.core.table import Beside, Events
 from layerbook.readers.source import Source
 
 
@@ -39,6 +40,8 @@ def recognise(source: Source) -> bool:
 
 def read(source: Source) -> list[Trace]:
     events = decode_events(source, [key for dialect in DIALECTS for key in dialect.ARGUMENTS])
+    arguments = pytorch.CAPTURE_ARGUMENTS
+    events.captures = tuple(Beside(one.name, partial(decode_events, one, arguments)) for one in source.captures)
     if not any(kind.phase == "X" for kind in events.kinds):
         raise TraceError("the file is cut short before any span" if events.cut_short else "it holds no timed spans")
     traces = next(dialect for dialect in DIALECTS if dialect.recognise(events)).traces(events)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
+
+import numpy as np
 
 from layerbook.model.codes import numbered
 from layerbook.model.facts import facts_from
 from layerbook.model.layers import LARGEST
 from layerbook.model.notes import Code, Note
-from layerbook.model.precision import element_bytes, precision_of
+from layerbook.model.precision import precision_of
 from layerbook.model.shapes import Shape, as_shape, write_shapes
 from layerbook.model.trace import Calls, Label, Signature, Trace, Work
 from layerbook.readers.events.core.filling import calls_of, latest_call_named, marks_of, work_of
-from layerbook.readers.events.core.nesting import nest, operator_table
+from layerbook.readers.events.core.nesting import Forest, nest, operator_table
 from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.onnx_formulas import count_node
+from layerbook.readers.kernel_rows import sum_known
 
 ARGUMENTS = (
     "op_name", "provider", "input_type_shape", "output_type_shape", "output_size", "parameter_size", "activation_size",
@@ -38,7 +41,8 @@ def traces(events: Events) -> list[Trace]:
     forest = nest(events, events.spans(lambda kind: kind.category == "Node" and kind.name.endswith(_SUFFIX)))
     rows = forest.rows[forest.parent < 0]
     labels = (_label(events, row) for row in rows.tolist())
-    calls = calls_of(events, rows, labels, events.each(rows, lambda row: _signature(events, row)))
+    signatures = events.each(forest.rows, lambda row: _signature(events, row))
+    calls = calls_of(events, rows, labels, _with_subgraphs(forest, signatures))
     runs = events.spans(lambda kind: (kind.category, kind.name) == ("Session", "model_run"))
     providers = {_provider(events, row) for row in rows.tolist()}
     work = _work(events, calls)
@@ -123,30 +127,28 @@ def _signature(events: Events, row: int) -> Signature:
     )
     if not (inputs and outputs and inputs[0][1] and outputs[0][1]):
         return signature
-    flops, unlisted = _estimate(events.text(row, "op_name"), [shape for _, shape in inputs], outputs[0][1])
-    if not flops or flops > LARGEST:
-        return signature
+    operator = events.text(row, "op_name")
     listed_bytes = sum(events.number(row, f"{part}_size") for part in ("activation", "parameter", "output"))
-    packed_bytes = unlisted * (element_bytes(inputs[0][0]) or math.nan) if unlisted else 0
-    tensor_bytes = listed_bytes + packed_bytes
-    return signature._replace(flops=float(flops), tensor_bytes=None if math.isnan(tensor_bytes) else tensor_bytes)
+    count = count_node(operator, inputs, [shape for _, shape in outputs])
+    if not count or (count.flops or 0) > LARGEST:
+        return signature
+    tensor_bytes = listed_bytes + count.packed_bytes
+    return signature._replace(
+        flops=float(count.flops) if count.flops else None,
+        tensor_bytes=tensor_bytes if tensor_bytes < LARGEST else None,
+        precision=count.precision or signature.precision,
+    )
 
 
-def _estimate(operator: str, inputs: list[Shape], output: Shape) -> tuple[float | None, int]:
-    """FLOPs, and the number of weights that were packed ahead of time and so are missing from the inputs."""
-    first, results = inputs[0], math.prod(output)
-    if operator in ("Conv", "FusedConv", "NhwcConv", "NhwcFusedConv", "ConvTranspose"):
-        if len(inputs) < 2 or len(inputs[1]) != len(first):
-            return None, 0
-        return 2 * math.prod(first if operator == "ConvTranspose" else output) * math.prod(inputs[1][1:]), 0
-    if operator in ("MatMul", "FusedMatMul", "Gemm", "FusedGemm"):
-        transposed = operator != "MatMul" and len(first) > 1 and len(output) > 1 and first[-2] != output[-2]
-        depth = first[-2] if transposed else first[-1]
-        listed = len(inputs) > 1 and depth in inputs[1][-2:] and (len(inputs[1]) > 1 or "MatMul" in operator)
-        return 2 * results * depth, 0 if listed else depth * output[-1]
-    if operator == "Attention" and len(first) == len(output) == 3 and (len(inputs) < 2 or len(inputs[1]) != 3):
-        listed = len(inputs) > 1 and inputs[1] == (first[2], 3 * output[2])  # it projects to Q, K and V itself
-        return results * (6 * first[2] + 4 * first[1]), 0 if listed else 3 * first[2] * output[2]
-    if operator == "MultiHeadAttention" and len(inputs) > 2 and len(first) == len(inputs[1]) == 3:
-        return 2 * inputs[1][1] * (math.prod(first) + results), 0
-    return None, 0
+def _with_subgraphs(forest: Forest, signatures: list[Signature]) -> list[Signature]:
+    """For the outermost nodes. A `Loop` or an `If` does the work of all the nodes that ran within it."""
+    outermost = forest.outermost_of(np.ones(len(forest), bool)).tolist()
+    found = {place: signatures[place] for place in np.flatnonzero(forest.parent < 0).tolist()}
+    for place in np.flatnonzero(forest.parent >= 0).tolist():
+        inner, outer = signatures[place], found[outermost[place]]
+        found[outermost[place]] = outer._replace(
+            flops=sum_known([outer.flops, inner.flops]),
+            tensor_bytes=sum_known([outer.tensor_bytes, inner.tensor_bytes]),
+            precision=outer.precision or inner.precision,
+        )
+    return list(found.values())

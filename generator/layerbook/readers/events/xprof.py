@@ -138,7 +138,9 @@ def _work(events: Events, calls: Calls, runtime: RuntimeCalls, launches: Ints) -
     open_calls: dict[int, _OpenCall] = {}  # by device
     for place in np.flatnonzero(work.call == NONE).tolist():
         row, kernel, device = rows[place], work.name[place], int(work.device[place])
-        if not (events.text(row, "hlo_op") or events.text(row, "tf_op").strip(":")):
+        instruction = events.text(row, "hlo_op")
+        # A command buffer is a graph of many instructions, so its kernels stand by themselves.
+        if not (instruction or events.text(row, "tf_op").strip(":")) or instruction.startswith("command_buffer"):
             continue
         label, current = _label(events, row), open_calls.get(device)
         if not current or not _same_instruction(current.label, label) or kernel in current.kernels:

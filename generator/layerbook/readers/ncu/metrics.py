@@ -61,8 +61,8 @@ def flops_by_precision(metrics: Metrics) -> dict[str, float]:
 
 
 def _tensor_counters(metrics: Metrics) -> dict[str, str]:
-    """The tensor cores' counters that do not overlap, with their precisions. Integer paths are not FLOPs."""
-    matches = [match for match in map(_TENSOR.fullmatch, metrics) if match and not match[3].startswith("int")]
+    """The tensor cores' counters that do not overlap, with their precisions. Integer operations count as FLOPs do."""
+    matches = [match for match in map(_TENSOR.fullmatch, metrics) if match]
     general = {match[3] for match in matches if not match[2]}
     counters = {match[1]: match[3] for match in matches if not (match[2] and match[3] in general)}
     return {
@@ -95,11 +95,21 @@ def occupancy_pct(metrics: Metrics) -> float | None:
     return _first(metrics, "sm__warps_active.avg.pct_of_peak_sustained_active", "achieved occupancy")
 
 
-def peaks(metrics: Metrics, precision: str | None) -> tuple[float | None, float | None]:
-    """GFLOP/s and GB/s at the clocks of the profile. The counters give no ceiling for tensor cores."""
-    operation = {"fp32": "ffma", "fp64": "dfma"}.get(precision or "")
-    rate = _times(
-        metrics.get(f"sm__sass_thread_inst_executed_op_{operation}_pred_on.sum.peak_sustained"), _clock(metrics)
-    )
+def peak_gflops(metrics: Metrics, precision: str | None) -> float | None:
+    """At the clocks of the profile: that of the tensor cores where they did the work, else that of the plain ones."""
+    on_tensor_cores = [
+        name for name, kind in _tensor_counters(metrics).items() if kind == precision and _count(metrics, name)
+    ]
+    if on_tensor_cores:
+        # Sparse products have a ceiling of their own, twice as high.
+        names = (f"{on_tensor_cores[0]}{sort}.sum.peak_sustained" for sort in ("_sparsity_off", ""))
+        per_cycle = _first(metrics, *names)
+    else:
+        operation = {"fp32": "ffma", "fp64": "dfma"}.get(precision or "")
+        per_cycle = _times(metrics.get(f"sm__sass_thread_inst_executed_op_{operation}_pred_on.sum.peak_sustained"), 2)
+    return _times(_times(per_cycle, _clock(metrics)), 1e-9) or None
+
+
+def peak_gb_per_s(metrics: Metrics) -> float | None:
     traffic = _times(metrics.get("dram__bytes.sum.peak_sustained"), metrics.get("dram__cycles_elapsed.avg.per_second"))
-    return _times(rate, 2e-9) or None, _times(traffic, 1e-9) or None
+    return _times(traffic, 1e-9) or None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from itertools import groupby
+from collections.abc import Iterable
+from itertools import chain, groupby
 from typing import Any
 
 from layerbook.model.errors import TraceError
@@ -80,6 +81,12 @@ def _precision(launches: list[Launch]) -> str | None:
     return max(work, key=work.__getitem__) if any(work.values()) else None
 
 
+def _peak_gflops(launches: Iterable[Launch], precision: str | None) -> float | None:
+    """From the longest launch that has one. Clocks differ a little between launches, and one roof is enough."""
+    by_time = sorted(launches, key=lambda launch: -(metrics.seconds(launch.metrics) or 0))
+    return next(filter(None, (metrics.peak_gflops(launch.metrics, precision) for launch in by_time)), None)
+
+
 def _columns(groups: list[list[Launch]], parts: list[list[Kernel]], *, has_ranges: bool) -> dict[str, list[Any]]:
     columns = kernel_columns([merged(max(part, key=lambda one: one.duration_us).name, part) for part in parts])
     for way, key in enumerate(("dram_read_bytes", "dram_write_bytes")):
@@ -88,6 +95,8 @@ def _columns(groups: list[list[Launch]], parts: list[list[Kernel]], *, has_range
             for group in groups
         ]
     columns["precision"] = list(map(_precision, groups))
+    peaks = {precision: _peak_gflops(chain(*groups), precision) for precision in set(columns["precision"])}
+    columns["peak_gflops"] = [peaks[precision] for precision in columns["precision"]]
     if has_ranges:
         columns["kernel"] = list(columns["name"])
         del columns["full_name"]
@@ -102,7 +111,7 @@ def _columns(groups: list[list[Launch]], parts: list[list[Kernel]], *, has_range
 def _facts(launches: list[Launch]) -> Facts:
     precision = _precision(launches)
     longest = max(launches, key=lambda launch: metrics.seconds(launch.metrics) or 0)
-    gflops, gb_per_s = metrics.peaks(longest.metrics, precision)
+    gflops, gb_per_s = _peak_gflops(launches, precision), metrics.peak_gb_per_s(longest.metrics)
     return facts_from(
         "recorded", device=longest.device, precision=precision, peak_gflops=gflops, peak_gb_per_s=gb_per_s
     )

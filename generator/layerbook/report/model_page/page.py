@@ -14,7 +14,7 @@ from layerbook.report.model_page.by_variant import add_variants
 from layerbook.report.model_page.labels import series_labels
 from layerbook.report.model_page.over_time import add_history
 from layerbook.report.render import Files, render_page
-from layerbook.report.runs_table import mix_chart, runs_table
+from layerbook.report.runs_table import mix_chart, runs_table, serving_table
 from layerbook.report.widgets import Widgets
 
 
@@ -22,6 +22,8 @@ def model_page(model: str, runs: list[Summary], changes: list[Change], overrides
     folder, widgets = addresses.model_folder(model), Widgets()
     widgets.tables["runs"] = runs_table({model: runs}, folder, with_models=False)
     widgets.charts["mix"] = mix_chart()
+    if serving := serving_table({model: runs}, folder, with_models=False):
+        widgets.tables["serving"] = serving
     found = sweeps(runs)
     if found:
         add_sweeps(found, folder, widgets)

@@ -35,10 +35,9 @@ def add(evidence: Evidence, widgets: Widgets) -> None:
 
 def _add_parts_of_steps(run: Run, timing: Timing, widgets: Widgets) -> None:
     """The chart of steps becomes one of their budgets. Steps that are set aside stay one plain bar."""
-    table, steady = widgets.tables["steps"], timing.timeline.steady
+    table, steady = widgets.tables["steps"], np.array([step.state == "steady" for step in run.step_rows])
     colours = {}
-    for share in budget.shares(timing):
-        part = share.part
+    for part in (part for part, times_us in timing.budget_by_step.items() if times_us[steady].any()):
         times_us = np.where(steady, timing.budget_by_step[part], np.nan).round(3)
         table.add(Column(f"{part.key}_part_us", part.label, "us", part.meaning), times_us)
         colours[f"{part.key}_part_us"] = f"part-{part.key}"

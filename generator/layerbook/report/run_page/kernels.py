@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from layerbook.analysis.breakdown import families_of_kernels
 from layerbook.analysis.totals import Totals, shares_pct
 from layerbook.model.columns import COLUMNS, Column
-from layerbook.model.kernel_names import kernel_family, short_kernel_name
+from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.run import Run
 from layerbook.report.run_page.layers import column_of, layer_link
 from layerbook.report.run_page.time import ranked
@@ -46,7 +47,7 @@ def _kernels(run: Run) -> Table:
     table.add(_TIME, times).add(_SHARE, shares_pct(times, times.sum()))
     table.add(COLUMNS["launches"], [kernel.launches for kernel in kernels])
     table.add(Column("mean_us", "Each", "us"), [k.duration_us / k.launches if k.launches else None for k in kernels])
-    table.add(Column("family", "Family (inferred)"), [kernel_family(kernel.name) for kernel in kernels])
+    table.add(Column("family", "Family (inferred)"), families_of_kernels(run))
     for key in ("flops", "dram_bytes", "occupancy_pct"):
         table.add(column_of(run, key), [getattr(kernel, key) for kernel in kernels])
     return table.add(COLUMNS["full_name"], [kernel.name for kernel in kernels], hidden=True)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from layerbook.analysis.totals import totals_of
+from layerbook.analysis.findings.evidence import Evidence
 from layerbook.model.columns import Column
 from layerbook.model.kinds import kinds_of
 from layerbook.model.run import Run
 from layerbook.report import addresses
 from layerbook.report.run_page import layers
 from layerbook.report.run_page.time import slowest_table
+from layerbook.report.shapes import replaces_slowest, shape_table
 from layerbook.report.widgets import Table, Widgets
 
 _SLOWEST = 8
@@ -46,7 +47,11 @@ def add(run: Run, widgets: Widgets) -> None:
     )
     widgets.tables["kinds"] = table
     for other in run.other_kinds:
-        own = Widgets()
-        layers.add(other, totals_of(other), own)
+        evidence, own = Evidence(other), Widgets()
+        if replaces_slowest(evidence, _SLOWEST):
+            costliest = sorted(evidence.shapes, key=lambda row: -row.time_us)[:_SLOWEST]
+            widgets.tables[f"kind-{other.kind}"] = shape_table(costliest)
+            continue
+        layers.add(other, evidence.totals, own)
         page = addresses.link(addresses.kind_folder(run), addresses.kind_folder(other))
         widgets.tables[f"kind-{other.kind}"] = slowest_table(other, own.tables["layers"], _SLOWEST, page)

@@ -7,6 +7,7 @@ from typing import Any
 
 from layerbook.analysis.totals import Totals, shares_pct
 from layerbook.model.columns import COLUMNS, Column
+from layerbook.model.layers import ratio_parts
 from layerbook.model.run import Run
 from layerbook.report.widgets import SHARE, Chart, Table, Widgets
 
@@ -20,6 +21,7 @@ _HIDDEN_AT_FIRST = (
     "tensor_bytes",
     "parameter_bytes",
     "memory_bound",
+    "peak_gflops",
 )
 
 
@@ -46,7 +48,8 @@ def column_of(run: Run, key: str) -> Column:
     column = run.column(key)
     if key == "duration_us" and run.has("mean_us"):
         return replace(column, label="Typical time")
-    origin = run.origins.get("flops" if column.combine == "ratio of sums" else key)
+    source = ratio_parts(key, run.columns)[0] if column.combine == "ratio of sums" else key
+    origin = run.origins.get(source)
     return replace(column, label=f"{column.label} ({origin})") if origin else column
 
 

@@ -21,7 +21,8 @@ def add(evidence: Evidence, widgets: Widgets) -> None:
         widgets.tables["modules"], thinned = _tree_table(evidence, tree)
         hint = f"Only the {_MOST_NODES:,} largest boxes are drawn." if thinned else ""
         widgets.charts["modules"] = Chart("icicle", "Time by module", "modules", {"hint": hint})
-    if any(evidence.time_of(twins.positions) for twins in evidence.twins):
+    # The table by shape says the same, and more.
+    if not evidence.shapes and any(evidence.time_of(twins.positions) for twins in evidence.twins):
         widgets.tables["repeats"] = _repeats_table(evidence, widgets)
 
 

@@ -10,7 +10,7 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.summary import title_of
 from layerbook.analysis.timing.options import caveats_of
 from layerbook.model.columns import COLUMNS
-from layerbook.model.notes import DISTORTING
+from layerbook.model.notes import DISTORTING, Code
 from layerbook.report import addresses
 from layerbook.report.budget import budget_title, shares
 from layerbook.report.figures import fact_figures, headline_figures, peak_sentence
@@ -24,11 +24,13 @@ from layerbook.report.run_page import (
     memory,
     modules,
     roofline,
+    shapes,
     steps,
     strips,
     time,
 )
 from layerbook.report.run_page.findings import Shown, shown_findings
+from layerbook.report.shapes import replaces_slowest
 from layerbook.report.widgets import Widgets
 
 # What a reader may look for in the layer table, and the columns that would hold it.
@@ -53,6 +55,7 @@ def _widgets_and_findings(evidence: Evidence) -> tuple[Widgets, dict[str, list[S
         section.add(evidence.run, evidence.totals, widgets)
     memory.add(evidence, widgets)
     kinds.add(evidence.run, widgets)
+    shapes.add(evidence, widgets)
     modules.add(evidence, widgets)
     roofline.add(evidence, widgets)
     budget.add(evidence, widgets)
@@ -88,7 +91,7 @@ def _page_of_kind(evidence: Evidence, overrides: Path | None) -> Files:
         title=title_of(run.facts) + ("" if folder == addresses.run_folder(run.path) else f" · {run.kind}"),
         kinds=kinds.links(run),
         facts=fact_figures(run),
-        figures=headline_figures(run, totals),
+        figures=headline_figures(evidence),
         budget=shares(timing),
         budget_title=budget_title(run, timing) if timing else "",
         caveats=caveats_of(timing) if timing else [],
@@ -99,6 +102,8 @@ def _page_of_kind(evidence: Evidence, overrides: Path | None) -> Files:
             widgets.fragments + [link[1:] for one in chain(*findings.values()) for _, link in one.links]
         ),
         roofline_remarks=roofline.remarks(evidence) if "roofline" in widgets.charts else [],
+        lists_slowest=not replaces_slowest(evidence, widgets.tables["slowest"].size),
+        uncounted=run.noted({Code.NO_FORMULA}),
         gpu_figures=gpu.figures(run, totals),
         notes={
             kind: [note.text for note in run.notes if note.kind == kind] for kind in ("warning", "reading", "limit")

@@ -10,17 +10,13 @@ from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof, plottable
 from layerbook.analysis.totals import ENOUGH_COVERAGE, flops_coverage
-from layerbook.model.columns import COLUMNS, Column
+from layerbook.model.columns import COLUMNS
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human
+from layerbook.report.shapes import BOUND, OF_ROOF
 from layerbook.report.widgets import Chart, Widgets
 
-_BOUND = Column(
-    "bound", "Bound by", "text", "Which side of the ridge the layer lies on; suspect where its counters are."
-)
-_OF_ROOF = Column(
-    "roof_pct", "Of its roof", "pct", "Throughput over the most that the device allows at this intensity."
-)
+_MOST_ROOFS = 3
 
 
 def roof_options(roofs: list[Roof]) -> list[dict[str, Any]]:
@@ -30,15 +26,15 @@ def roof_options(roofs: list[Roof]) -> list[dict[str, Any]]:
 
 
 def add(evidence: Evidence, widgets: Widgets) -> None:
-    run, totals, roof = evidence.run, evidence.totals, evidence.roof
+    run, totals = evidence.run, evidence.totals
     shown = plottable(run)
-    if not shown.any():
-        return
     suspects = undercounted_layers(evidence)
     _label_layers(evidence, widgets, suspects)
-    roofs = roof_options([roof] if isinstance(roof, Roof) else [])
+    if not shown.any():
+        return
+    roofs = roof_options(evidence.roofs.used[:_MOST_ROOFS])
     whole = {"intensity": totals.intensity, "gflops_per_s": totals.gflops_per_s, "suspect": bool(suspects)}
-    tip = ["index", "name", "type", "duration_us", "flops", "bound", "roof_pct"]
+    tip = ["index", "name", "type", "precision", "duration_us", "flops", "bound", "roof_pct"]
     has_whole = shown.sum() > 1 and flops_coverage(run) >= ENOUGH_COVERAGE
     options = {"roofs": roofs, "whole": whole if has_whole else None, "tip": tip}
     widgets.charts["roofline"] = Chart("roofline", f"Roofline of {run.rows}s", "layers", options)
@@ -47,12 +43,15 @@ def add(evidence: Evidence, widgets: Widgets) -> None:
 
 def remarks(evidence: Evidence) -> list[str]:
     """The sentences that go beside the chart."""
-    run, roof, shown = evidence.run, evidence.roof, plottable(evidence.run)
-    if isinstance(roof, Roof):
-        peaks = f"{human(roof.gflops, 'gflops')} and {human(roof.gb_per_s * 1e9, 'bytes')}/s"
-        remarks = [f"{roof.label}: {peaks}, so the ridge lies at {human(roof.ridge, 'intensity')}."]
-    else:
-        remarks = [f"There is no roof, because {roof.reason}. Declare peak_gflops and peak_gb_per_s to draw one."]
+    run, shown = evidence.run, plottable(evidence.run)
+    remarks = [
+        f"{roof.label}: {human(roof.gflops, 'gflops')} and {human(roof.gb_per_s, 'gb_per_s')}, so the ridge lies at "
+        f"{human(roof.ridge, 'intensity')}."
+        for roof in evidence.roofs.used[:_MOST_ROOFS]
+    ]
+    if not remarks:
+        why = evidence.roofs.why_none
+        remarks = [f"There is no roof, because {why}. Declare peak_gflops and peak_gb_per_s to draw one."]
     if not run.has("dram_bytes"):
         remarks.append("FLOPs and bytes are estimated from shapes; real traffic may be higher.")
     elif run.origins.get("flops") == "lower bound":
@@ -67,17 +66,10 @@ def remarks(evidence: Evidence) -> list[str]:
 
 
 def _label_layers(evidence: Evidence, widgets: Widgets, suspects: list[int]) -> None:
-    run, roof, table = evidence.run, evidence.roof, widgets.tables["layers"]
-    shown, intensity = plottable(run), run.numbers("intensity")
-    bounds = np.full(len(shown), None)
-    if isinstance(roof, Roof):
-        bounds[shown] = np.where(intensity[shown] < roof.ridge, "memory", "compute")
-        reached = np.full(len(shown), np.nan)
-        reached[shown] = 100 * run.numbers("gflops_per_s")[shown] / roof.attainable(intensity[shown])
-        reached[suspects] = np.nan
-        table.add(_OF_ROOF, reached.round(2))
-    bounds[suspects] = "suspect"
-    table.add(_BOUND, bounds)
+    table, reached_pct = widgets.tables["layers"], 100 * evidence.roofs.reached
+    bounds = np.array(evidence.roofs.bound, dtype=object)
+    reached_pct[suspects], bounds[suspects] = np.nan, "suspect"
+    table.add(OF_ROOF, reached_pct.round(2)).add(BOUND, bounds)
     for position in suspects if "memory_bound" in table.data else ():
         table.data["memory_bound"][position] = None
 

@@ -44,6 +44,7 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
         )
     series = [step.kind if has_kinds and step.state == "steady" else step.state for step in run.step_rows]
     table.add(Column("series", "Counts as"), series, hidden=True)
+    table.add(Column("requests", "Requests", "count"), [step.requests for step in run.step_rows])
     table.add(
         Column("tokens", "Tokens", "count", "New ones, of all requests."), [step.tokens for step in run.step_rows]
     )
@@ -61,3 +62,7 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
         "unit": "us",
     }
     widgets.charts["steps"] = Chart("sequence", "Time per step", "steps", options)
+    if len({step.tokens for step in run.steady_steps if step.tokens}) > 1:
+        tip = ["step", "kind", "state", "requests", "tokens", "step_us"]
+        against = {"x": "tokens", "y": "step_us", "colour": "series", "tip": tip}
+        widgets.charts["tokens"] = Chart("scatter", "Step time against tokens", "steps", against)

@@ -26,7 +26,7 @@ def step_spans(events: Events, candidates: Ints, others: Ints) -> Ints:
     work_ns = int((work.end - work.start).sum())
     best, best_rank = candidates[:0], (False, 0, 0)
     for name, places in zip(names.values, rows_by_group(names.codes, len(names.values)), strict=True):
-        rows = _outermost(events, candidates[places])
+        rows = outermost(events, candidates[places])
         spans = Intervals.union(events.start[rows], events.end[rows])
         holds_work = bool(work.covered_ns(spans.start, spans.end).sum() >= _MOST_OF_THE_WORK * work_ns)
         rank = (holds_work, len(rows), int((spans.end - spans.start).sum()))
@@ -35,7 +35,7 @@ def step_spans(events: Events, candidates: Ints, others: Ints) -> Ints:
     return best
 
 
-def _outermost(events: Events, rows: Ints) -> Ints:
+def outermost(events: Events, rows: Ints) -> Ints:
     """By start, without those that lie within another on their thread."""
     reach: dict[int, int] = {}  # by thread
     kept = []

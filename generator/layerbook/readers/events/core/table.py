@@ -32,6 +32,13 @@ class Kind(NamedTuple):
     pid: str
 
 
+class Beside(NamedTuple):
+    """Another trace that belongs to the same recording."""
+
+    name: str
+    decode: Callable[[], Events]
+
+
 @dataclass
 class Events:
     """A row for each event, in the order of the file."""
@@ -50,6 +57,7 @@ class Events:
     processes: list[str]  # their names
     cut_short: bool
     notes: list[Note]
+    captures: tuple[Beside, ...] = ()  # of the graphs that this trace may replay
     _decoded: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     def where(self, test: Callable[[Kind], object]) -> Mask:

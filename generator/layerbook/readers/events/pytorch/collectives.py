@@ -14,7 +14,7 @@ from layerbook.model.trace import UNKNOWN, Collectives, Message, SpanRole, Trace
 from layerbook.readers.events.core.nesting import nest
 from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.pytorch import vocabulary
-from layerbook.readers.events.pytorch.estimates import Inputs
+from layerbook.readers.events.pytorch.formulas import Inputs
 
 ARGUMENTS = (
     "Collective name", "dtype", "In msg nelems", "Out msg nelems", "In msg size", "Out msg size", "Group size",
@@ -24,7 +24,6 @@ ARGUMENTS = (
 # The first whose letters stand in a recorded name gives ours.
 _NAMES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast", "barrier", "reduce", "gather",
           "scatter", "send", "recv")  # fmt: skip
-_INTEGER_BYTES = {"long": 8, "long int": 8, "int": 4, "short": 2, "byte": 1, "char": 1, "unsigned char": 1, "bool": 1}
 
 
 def collectives_of(events: Events, trace: Trace, work_rows: Ints) -> Collectives:
@@ -60,7 +59,7 @@ def _message(events: Events, row: int) -> Message:
     inputs = Inputs.of(events.args(row))
     if in_elements is None and any(inputs.dims) and inputs.types:
         in_elements, dtype = math.prod(inputs.dims[0]), inputs.types[0]
-    size = element_bytes(dtype) or _INTEGER_BYTES.get(dtype.lower())
+    size = element_bytes(dtype)
 
     def in_bytes(elements: int | None) -> int | None:
         return elements * size if size and elements is not None and elements < 2**53 else None

@@ -13,7 +13,7 @@ from layerbook.model.trace import Calls, Label
 from layerbook.readers.events.core.nesting import Forest
 from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.pytorch.scopes import Path, Scopes, phase_of
-from layerbook.readers.events.pytorch.signatures import signatures_of
+from layerbook.readers.events.pytorch.signatures import Described, describe_calls
 from layerbook.readers.events.pytorch.vocabulary import DISPATCH
 
 _OWN_ROW_SHARE = 0.01  # of all operator time, from which a wrapper's own time gets a row
@@ -22,6 +22,7 @@ _OWN_ROW_SHARE = 0.01  # of all operator time, from which a wrapper's own time g
 @dataclass
 class Layers:
     calls: Calls
+    described: Coded[Described]  # for each call
     operators: Forest
     call_of: Ints  # for each operator, the call that it is part of, or NONE
     opened: Mask  # the operators that only wrap calls
@@ -50,16 +51,17 @@ def find_layers(events: Events, operators: Forest, scopes: Scopes, launches: Int
     owner[with_own_row] = with_own_row
     is_call = owner == np.arange(len(operators))
     places, call_of = np.flatnonzero(is_call), through(places_among(is_call), owner)
+    described = describe_calls(events, operators, places, call_of, opened)
     calls = Calls(
         label=Coded.of(_situations(events, operators, scopes, names, places)).map(_label),
-        signature=signatures_of(events, operators, places, call_of, opened),
+        signature=described.map(lambda one: one.signature),
         thread=operators.track[places],
         start=operators.start[places],
         end=operators.end[places],
         host_ns=np.where(opened, operators.self_ns, operators.total_ns)[places],
         issued=operators.start[places],
     )
-    return Layers(calls, operators, call_of, opened)
+    return Layers(calls, described, operators, call_of, opened)
 
 
 def _wrappers(events: Events, operators: Forest) -> Mask:

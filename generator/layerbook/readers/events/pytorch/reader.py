@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from layerbook.model.arrays import NONE, Ints
+from layerbook.model.codes import Coded
 from layerbook.model.facts import Facts, facts_from
 from layerbook.model.notes import Code, Note
 from layerbook.model.trace import Mark, SpanRole, Spans, Trace
@@ -16,15 +17,21 @@ from layerbook.readers.events.core.filling import launches_of, marks_of, spans_o
 from layerbook.readers.events.core.nesting import Forest, nest, operator_table
 from layerbook.readers.events.core.step_spans import STEP_NAME, step_spans
 from layerbook.readers.events.core.table import Events, Kind
-from layerbook.readers.events.pytorch import collectives, counters, device, memory, vocabulary
+from layerbook.readers.events.pytorch import captures, collectives, counters, device, memory, serving, vocabulary
 from layerbook.readers.events.pytorch.compiler import compilations_of
 from layerbook.readers.events.pytorch.frames import frames_of
 from layerbook.readers.events.pytorch.layers import Layers, find_layers
 from layerbook.readers.events.pytorch.processes import split_by_process
+from layerbook.readers.events.pytorch.replays import join_replays
 from layerbook.readers.events.pytorch.scopes import Scopes
+from layerbook.readers.events.pytorch.signatures import Described
 
+_INPUTS = ("Input Dims", "Input dims", "Input type", "Concrete Inputs")
+CAPTURE_ARGUMENTS = (*_INPUTS, *captures.ARGUMENTS)
 ARGUMENTS = (
-    *("Input Dims", "Input dims", "Input type", "Concrete Inputs", "rank"),
+    *_INPUTS,
+    "rank",
+    *serving.ARGUMENTS,
     *device.ARGUMENTS,
     *memory.ARGUMENTS,
     *counters.ARGUMENTS,
@@ -53,7 +60,10 @@ def traces(events: Events) -> list[Trace]:
 def _trace(events: Events) -> Trace:
     operators = nest(events, events.spans(vocabulary.is_operator))
     annotations = events.spans(vocabulary.is_annotation)
-    marks, step_rows = _marks(events, annotations, operators)
+    served = serving.find_marks(events)
+    marks, step_rows = (
+        (served, events.spans(serving.is_step_annotation)) if served else _marks(events, annotations, operators)
+    )
     modules = events.spans(vocabulary.is_module)
     if _frames_break_off(events, modules, operators, marks):
         modules = modules[:0]
@@ -82,12 +92,29 @@ def _trace(events: Events) -> Trace:
         facts=_facts(events, work_rows),
         origins={"flops": "estimated", "tensor_bytes": "estimated", "occupancy_pct": "estimated"},
         notes=_notes(events, has_marks=bool(marks), has_modules=len(modules) > 0),
-        cold_start=not any(map(vocabulary.is_step, events.kinds)),  # only a schedule warms up before it records
+        # A schedule warms up before it records, and a server before it serves.
+        cold_start=not served and not any(map(vocabulary.is_step, events.kinds)),
     )
     trace.collectives = collectives.collectives_of(events, trace, work_rows)
     memory.add_allocations(trace, events, layers)
     counters.add_counted_flops(trace, events, layers)
+    if served:
+        serving.complete_batches(trace, events, work_rows)
+    described = layers.described + _replayed_calls(trace, events)
+    serving.count_paged_attention(trace, described)
     return trace
+
+
+def _replayed_calls(trace: Trace, events: Events) -> Coded[Described]:
+    """Adds the calls within graphs, where their capture lies beside the trace."""
+    if events.captures and trace.in_graph.any():
+        return join_replays(trace, list(map(captures.CaptureFile, events.captures)))
+    if any("GraphLaunch" in kind.name for kind in events.kinds):
+        text = (
+            "A replayed graph has kernels but no operators. Record without graphs to see its layers, or put the trace"
+        )
+        trace.notes.append(Note(Code.GRAPH_REPLAY, f"{text} of its capture in capture_traces/ beside this file."))
+    return Coded.of([])
 
 
 def _marks(events: Events, annotations: Ints, operators: Forest) -> tuple[list[Mark], Ints]:
@@ -179,10 +206,7 @@ def _notes(events: Events, *, has_marks: bool, has_modules: bool) -> list[Note]:
     if not has_marks:
         text = "It marks no steps, so first-call set-up may be in it. Record with a schedule."
         notes.append(Note(Code.NO_STEPS, text))
-    if has(lambda kind: "GraphLaunch" in kind.name):
-        text = "A replayed graph has kernels but no operators. Record without graphs to see its layers."
-        notes.append(Note(Code.GRAPH_REPLAY, text))
-    elif has(lambda kind: "StreamBeginCapture" in kind.name):
+    if has(lambda kind: "StreamBeginCapture" in kind.name) and not has(lambda kind: "GraphLaunch" in kind.name):
         text = "It records a graph being captured, in which launches run no kernels. Record the graph's replay."
         notes.append(Note(Code.GRAPH_CAPTURE, text))
     if _used_gpu(events) and not has(vocabulary.is_kernel):
@@ -194,7 +218,7 @@ def _notes(events: Events, *, has_marks: bool, has_modules: bool) -> list[Note]:
         notes.append(
             Note(
                 Code.FLOPS_COVERAGE,
-                "FLOPs cover convolutions, matrix products and attention; other layers' are unknown.",
+                "FLOPs cover convolutions, matrix products and attention. Most other layers have only bytes.",
             )
         )
     return notes

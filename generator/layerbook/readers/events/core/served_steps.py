@@ -1,0 +1,55 @@
+"""The steps of a language model's server. Their spans cover only the launching of the model, so marks reach further."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from layerbook.model.arrays import Ints
+from layerbook.model.batch import EMPTY, PREFILL, Batch
+from layerbook.model.trace import Mark
+from layerbook.readers.events.core.step_spans import outermost
+from layerbook.readers.events.core.table import Events
+from layerbook.readers.step_names import batch_named
+
+_IDLE_NS = 20_000_000  # a server that does nothing for this long after a step is waiting for a request
+
+
+def served_marks(events: Events, spans: Ints, activity: Ints) -> list[Mark]:
+    """`spans` are named after their batches, or else say nothing of them. `activity` is all else that the host did."""
+    rows = outermost(events, spans)  # a patched SGLang names each step twice
+    threads = events.tracks(rows)
+    marks: list[Mark] = []
+    for thread in np.unique(threads).tolist():
+        own = activity[events.tracks(activity) == thread]
+        marks += _marks_of_thread(events, rows[threads == thread], own, thread)
+    marks.sort(key=lambda mark: mark.start)
+    return [mark._replace(label=str(number)) for number, mark in enumerate(marks, 1)]
+
+
+def _marks_of_thread(events: Events, rows: Ints, activity: Ints, thread: int) -> list[Mark]:
+    """Sampling and scheduling come after a step's span, so a step lasts until the next begins.
+
+    But where no request goes on into the next step, the server may have waited for one. That time is nobody's.
+    """
+    batches = [batch_named(name) or Batch() for name in events.names(rows)]
+    starts, ends = events.start[rows].tolist(), events.end[rows].tolist()
+    activity = activity[np.argsort(events.start[activity], kind="stable")]
+    begun, reach = events.start[activity], np.maximum.accumulate(events.end[activity])
+    marks = []
+    for place, (start, end, batch) in enumerate(zip(starts, ends, batches, strict=True)):
+        is_last = place == len(starts) - 1
+        limit = np.iinfo(np.int64).max if is_last else starts[place + 1] - 1
+        after = slice(*np.searchsorted(begun, [end, limit]))
+        busy_until = _busy_until(end, begun[after], reach[after])
+        following = None if is_last else batches[place + 1].stage
+        is_unknown_but_soon = following is None and limit - busy_until < _IDLE_NS
+        goes_on = not is_last and (following not in (PREFILL, EMPTY, None) or is_unknown_but_soon)
+        marks.append(Mark("", start, max(start, limit if goes_on else min(limit, busy_until)), thread, batch))
+    return marks
+
+
+def _busy_until(end: int, begun: Ints, reach: Ints) -> int:
+    """When the activity that follows a span first pauses for long."""
+    reached = np.append(end, np.maximum(reach, end))
+    pauses = np.flatnonzero(begun - reached[:-1] >= _IDLE_NS)
+    return int(reached[pauses[0] if len(pauses) else -1])

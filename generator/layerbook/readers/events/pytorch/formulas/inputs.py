@@ -1,0 +1,75 @@
+"""An operator's recorded inputs, and what a formula makes of them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from layerbook.model.precision import element_bytes, precision_of
+from layerbook.model.shapes import Shape, as_shape
+
+
+class Paging(NamedTuple):
+    """Attention over a shared cache. The shapes give the whole pool, so its work needs the step's context lengths."""
+
+    flops_per_pair: int  # of a new token and one that it looks at
+    bytes_per_context_token: float
+    bytes_per_new_token: float
+
+
+class Estimate(NamedTuple):
+    flops: float | None = None
+    tensor_bytes: float | None = None  # NaN while a formula works, where a type is unknown
+    output: Shape = ()
+    precision: str | None = None  # where that of the first input would be wrong
+    paging: Paging | None = None
+
+
+@dataclass
+class Inputs:
+    dims: list[Shape]
+    types: list[str]
+    concrete: list[str]
+
+    @classmethod
+    def of(cls, args: dict[str, Any]) -> Inputs:
+        def listed(*keys: str) -> list[Any]:
+            return next((args[key] for key in keys if isinstance(args.get(key), list)), [])
+
+        dims, types = listed("Input Dims", "Input dims"), listed("Input type")
+        return cls(list(map(as_shape, dims)), list(map(str, types)), list(map(str, listed("Concrete Inputs"))))
+
+    @property
+    def precision(self) -> str | None:
+        return next(
+            filter(None, (precision_of(dtype) for dtype, dims in zip(self.types, self.dims, strict=False) if dims)),
+            None,
+        )
+
+    def numbers(self, place: int, count: int) -> list[int]:
+        """A list such as the strides, one per dimension. Raises where it was not recorded."""
+        found = [int(number) for number in re.findall(r"-?\d{1,12}", self.concrete[place])]
+        return [found[min(dimension, len(found) - 1)] for dimension in range(count)]
+
+    def flags(self, place: int) -> list[bool]:
+        return [word == "True" for word in re.findall("True|False", "".join(self.concrete[place : place + 1]))]
+
+    def width(self, place: int) -> float:
+        """Of one element, in bytes."""
+        return (element_bytes(self.types[place]) if place < len(self.types) else None) or math.nan
+
+    def size(self, *places: int) -> float:
+        """Of some inputs together, in bytes. Those that are absent, or no tensors, count for nothing."""
+        present = (place for place in places if place < len(self.dims) and self.dims[place])
+        return sum(math.prod(self.dims[place]) * self.width(place) for place in present)
+
+    def of_rank(self, *ranks: int) -> list[int]:
+        """The places of the tensors with so many dimensions."""
+        return [place for place, dims in enumerate(self.dims) if len(dims) in ranks]
+
+
+# It raises LookupError, ValueError or ZeroDivisionError where the inputs are not those that it knows.
+Formula = Callable[[Inputs], Estimate]
