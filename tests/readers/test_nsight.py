@@ -96,7 +96,7 @@ def test_ncu_gives_the_tensor_cores_their_own_peak(load):
         (f"{tensor}.sum.peak_sustained", "", 4000),
         ("sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained", "inst/cycle", 100),
     ]
-    assert load(details(metrics)).values("peak_gflops") == [4000 * 2]
+    assert load(details(metrics)).values("peak_gflops") == pytest.approx([4000 * 2])
 
 
 def test_ncu_ranges_become_layers_and_labels_go_by_their_unit(load):

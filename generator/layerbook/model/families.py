@@ -69,7 +69,7 @@ _BY_ONLY_WORD = dict.fromkeys(("dense", "fc", "moe"), "matmul") | dict.fromkeys(
 _LIBRARY_OF_COLLECTIVES = re.compile(r"(?:^|::)(?:_?c10d\w*|deep_ep|dpsk::ep|pplx\w*)::(?!.*(?:get_dispatch_layout))")
 _BY_LIBRARY = WordTable(
     ("attention", "flash flashmla flashattn fa2 fa3 fmha attention"),
-    ("matmul", "gemm deepgemm marlin machete cublas cublaslt"),
+    ("matmul", "gemm gemv gemvx deepgemm marlin machete cublas cublaslt"),
     ("convolution", "cudnn"),
     ("normalisation", "layernorm"),
 )

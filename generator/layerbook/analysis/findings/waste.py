@@ -21,8 +21,9 @@ _BATCH_NORM = re.compile(r"(?i)batch_?norm")
 _NO_EPILOGUE = re.compile(r"(?i)softmax|foreach|fill|zero|triton|fusion")
 _CONCAT = re.compile(r"(?i)concat|::cat$")
 _VIEW = re.compile(r"(?i)reshape|view|squeeze|flatten|identity|empty|::t$|::transpose|::permute|detach|dropout")
+# Permuting sparse features, or the tokens of a mixture, is the model's own work.
 _REARRANGES = re.compile(
-    r"(?i)transpose|permute|reformat|reorder|contiguous|copy|memcpy|clone|cast\b|convert|::to$|nchwToNhwc|nhwcToNchw"
+    r"(?i)transpose|permute$|reformat|reorder|contiguous|copy|memcpy|clone|cast\b|convert|::to$|nchwToNhwc|nhwcToNchw"
 )
 _BRANCH_REACH = 8  # layers by which parallel branches may separate a convolution from what follows it
 _SCRATCH_BYTES = 8e6
