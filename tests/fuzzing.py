@@ -118,7 +118,7 @@ def exercise(path, original):
         as_markdown(result),
     )
     with entry_of_file(path) as entry:
-        exported = run_of(stored.decode(stored.encode(entry.read())), entry)
+        exported = run_of(stored.decode(stored.encode(entry.read()))[0], entry)
     assert msgspec.json.encode(run_json(exported)) == msgspec.json.encode(run_json(run))
     run.facts["model"] = original.facts["model"]
     model, summaries = run.fact("model"), [summarise(Evidence(original)), summarise(evidence)]

@@ -30,7 +30,7 @@ def commands():
 
 def templates():
     rows = ["| Template | Blocks |", "|---|---|"]
-    for name in ("overview", "model", "run", "comparison"):
+    for name in ("overview", "model", "job", "run", "comparison"):
         blocks = re.findall(r"{% block (\w+)", (TEMPLATES / f"{name}.md.j2").read_text())
         rows.append(f"| `{name}.md.j2` | {', '.join(f'`{block}`' for block in blocks if block != 'meta')} |")
     return "\n".join(rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,23 +15,28 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.series import mark_incomplete
 from layerbook.analysis.summary import Summary, summarise
 from layerbook.collection import cache
-from layerbook.collection.batch import Outcomes, Progress, Task, load_cached, no_progress, run_tasks
+from layerbook.collection.batch import Progress, Task, no_progress, run_tasks
 from layerbook.collection.discovery import list_traces
 from layerbook.collection.loader import Entry, list_entries
 from layerbook.model.errors import Problem, SiteError, TraceError
+from layerbook.model.membership import Membership
+from layerbook.model.run import Run
 from layerbook.model.units import counted, human
+from layerbook.report.addresses import change_folder, model_folder, run_folder
 from layerbook.report.assets import asset_files
 from layerbook.report.changes import Change, Pair, pairs_to_compare
 from layerbook.report.comparison.page import comparison_page, no_comparison_page
 from layerbook.report.find import Searchable, find_page, searchable
+from layerbook.report.job_page import job_page
 from layerbook.report.model_page import model_page
 from layerbook.report.overview import overview_page
 from layerbook.report.picker import picker_page
 from layerbook.report.reference import reference_page
-from layerbook.report.render import Files, reload_templates
+from layerbook.report.render import Files, keep_templates_current, reload_templates
 from layerbook.report.run_page import run_page
 from layerbook.report.runs_table import Models, landing_folder
-from layerbook.report.signposts import signposts
+from layerbook.report.signposts import signpost
+from layerbook.survey import Survey, load_member, standing_for_job, survey
 
 NEAR_PAGES_LIMIT_BYTES = 800_000_000
 
@@ -42,11 +48,12 @@ class Site:
     entries: dict[str, Entry] = field(default_factory=dict)  # of the runs, by path
     problems: list[Problem] = field(default_factory=list)
     passed_over: list[Problem] = field(default_factory=list)
+    row_count: int = 0  # of the overview, where a job is one run
 
     @property
     def contents(self) -> str:
         """What was built and what was skipped, for a closing line."""
-        parts = [f"{counted(len(self.entries), 'run')} of {counted(len(self.landings), 'model')}"]
+        parts = [f"{counted(self.row_count, 'run')} of {counted(len(self.landings), 'model')}"]
         skipped = {problem.path for problem in self.problems} - self.entries.keys()
         parts += [f"skipped {counted(len(skipped), 'file')} with problems"] if skipped else []
         parts += [f"passed over {counted(len(self.passed_over), 'file')} with no run"] if self.passed_over else []
@@ -68,7 +75,6 @@ class _RunReport(msgspec.Struct):
     files: Files
     summary: Summary
     searchable: list[Searchable]
-    part_count: int
 
 
 class _ChangeReport(msgspec.Struct):
@@ -76,101 +82,161 @@ class _ChangeReport(msgspec.Struct):
     figures: tuple[Verdict, float, float, float | None]
 
 
-def build_site(traces: Path, overrides: Path | None = None, progress: Progress = no_progress) -> Site:
-    templates = reload_templates(overrides)
-    listing = list_traces(traces)
-    entries, problems = list_entries(listing)
-    read: Outcomes[_RunReport] = Outcomes(problems=listing.problems + problems)
-    further = _report_runs(entries, read, overrides, templates, progress)
-    _report_runs(further, read, overrides, templates, progress)
-    entries += further
-    if listing.single and not read.results:
-        raise SiteError(str([*read.problems, *read.passed_over, f"{traces}: it holds no run"][0]))
-    runs = [report.summary for report in read.results]
-    mark_incomplete(runs)
-    paths = {run.path for run in runs}
-    site = Site(asset_files(), {}, {e.path: e for e in entries if e.path in paths}, read.problems, read.passed_over)
-    site.problems += [Problem(run.path, warning) for run in runs for warning in run.warnings]
-    for report in read.results:
-        site.files |= report.files
+class _Style(NamedTuple):
+    """What a page depends on besides its run. It travels to workers, which may outlive a build."""
 
-    pairs, problems = pairs_to_compare(runs)
+    overrides: Path | None
+    digest: str  # of the templates
+
+    def load(self) -> Path | None:
+        keep_templates_current(self.overrides, self.digest)
+        return self.overrides
+
+
+class _Source(NamedTuple):
+    entry: Entry
+    membership: Membership | None = None
+
+
+@dataclass
+class _Row:
+    """What stands in overviews, sweeps, histories and comparisons: a run by itself, or a whole job."""
+
+    summary: Summary
+    source: _Source  # of its layers
+    searchable: list[Searchable]
+    ranks: list[Summary] = field(default_factory=list)
+
+
+def build_site(traces: Path, overrides: Path | None = None, progress: Progress = no_progress) -> Site:
+    overrides = overrides and overrides.resolve()
+    style, listing = _Style(overrides, reload_templates(overrides)), list_traces(traces)
+    entries, problems = list_entries(listing)
+    found = survey(entries, progress, partial(_report_of, style), f"run page {style.digest}")
+    site = Site(asset_files(), problems=listing.problems + problems + found.others.problems)
+    site.passed_over = found.others.passed_over
+    rows = _add_runs_and_jobs(site, found, style, progress)
+    if listing.single and not rows:
+        raise SiteError(str([*site.problems, *site.passed_over, f"{traces}: it holds no run"][0]))
+    runs = [row.summary for row in rows]
+    mark_incomplete(runs)
+
+    pairs, problems = pairs_to_compare(runs, {rank.path: row.summary for row in rows for rank in row.ranks})
     site.problems += [] if listing.single else problems
     for problem in problems:
         site.files |= no_comparison_page(problem, "baseline", overrides)
-    changes = _add_changes(site, pairs, overrides, templates, progress)
+    changes = _add_changes(site, pairs, {row.summary.path: row.source for row in rows}, style, progress)
     models = _by_model(runs)
     for model, group in models.items():
         site.files |= model_page(model, group, [one for one in changes if one.pair.new.model == model], overrides)
         site.landings[model] = f"{landing_folder(model, group)}/index.md"
     site.files |= overview_page(models, changes, site.problems, site.passed_over, overrides)
-    site.files |= find_page([(report.summary, report.searchable) for report in read.results], overrides)
-    site.files |= picker_page(models, overrides) | reference_page(overrides)
-    site.files = _signposts(entries, site, overrides) | site.files
+    site.files |= find_page([(row.summary, row.searchable) for row in rows], overrides)
+    site.files |= picker_page(models, [rank for row in rows for rank in row.ranks], overrides)
+    site.files |= reference_page(overrides)
+    site.files = _signposts(entries, rows, site, overrides) | site.files
+    site.row_count = len(rows)
     cache.prune()
     return site
 
 
-def _signposts(entries: list[Entry], site: Site, overrides: Path | None) -> Files:
-    served = {capture: entry.path for entry in site.entries.values() for capture in entry.neighbours.captures}
-    files: Files = {}
-    for entry in entries:
-        if entry.neighbours.is_capture or entry.neighbours.is_front_end:
-            model = str(entry.declared["model"].value) if "model" in entry.declared else entry.model
-            files |= signposts(entry.path, model, served.get(entry.file), overrides)
-    return files
-
-
-def _report_runs(
-    entries: list[Entry], read: Outcomes[_RunReport], overrides: Path | None, templates: str, progress: Progress
-) -> list[Entry]:
-    """Adds to `read`. Only reading a file shows that it holds further runs; this gives the entries of those."""
-    tasks = [Task((entry,), partial(_report_run, overrides), f"run page {templates}") for entry in entries]
-    further = []
-    for entry, result in zip(entries, run_tasks(tasks, "Reading traces", progress), strict=True):
+def _add_runs_and_jobs(site: Site, found: Survey, style: _Style, progress: Progress) -> list[_Row]:
+    """A rank's page tells of its job, and so is made only now."""
+    alone = [_Source(entry) for entry, _ in found.others.results]
+    contents = {entry.path: made for entry, made in found.others.results if made}
+    members = [_Source(*pair) for job in found.jobs for pair in zip(job.entries, job.memberships, strict=True)]
+    unmade = [source for source in alone + members if source.entry.path not in contents]
+    tasks = [
+        Task((entry,), partial(_report_member, style, membership), f"rank page {style.digest} {membership}")
+        for entry, membership in unmade
+    ]
+    for source, result in zip(unmade, run_tasks(tasks, "Writing ranks' pages", progress), strict=True):
         if isinstance(result, TraceError):
-            read.add(result)
-            continue
-        report = msgspec.msgpack.decode(result, type=_RunReport)
-        read.add(report)
-        further += entry.further_parts(report.part_count)
-    return further
+            site.problems.append(result.problem)
+        else:
+            contents[source.entry.path] = result
+
+    reports = {}
+    for entry, _ in alone + members:
+        if content := contents.pop(entry.path, None):
+            made = reports[entry.path] = msgspec.msgpack.decode(content, type=_RunReport)
+            site.entries[entry.path] = entry
+            site.files |= made.files
+            site.problems += [Problem(entry.path, warning) for warning in made.summary.warnings]
+
+    rows = [_Row(report.summary, one, report.searchable) for one in alone if (report := reports.get(one.entry.path))]
+    for job in found.jobs:
+        typical = _Source(job.entries[job.job.typical], job.memberships[job.job.typical])
+        if report := reports.get(typical.entry.path):
+            summary = job.summary(report.summary)
+            ranks = [reports[entry.path].summary for entry in job.entries if entry.path in reports]
+            rows.append(_Row(summary, typical, report.searchable, ranks))
+            site.files |= job_page(job.job, summary, style.overrides)
+    return rows
 
 
-def _report_run(overrides: Path | None, entry: Entry) -> bytes:
-    run = load_cached(entry)
+def _report_of(style: _Style, run: Run) -> bytes:
     evidence = Evidence(run)
-    files = run_page(evidence, overrides)
-    return msgspec.msgpack.encode(_RunReport(files, summarise(evidence), searchable(run), run.part_count))
+    # The index of layers would otherwise hold each job's as often as it has ranks.
+    is_indexed = not run.membership or run.membership.is_typical
+    report = _RunReport(run_page(evidence, style.load()), summarise(evidence), searchable(run) if is_indexed else [])
+    return msgspec.msgpack.encode(report)
 
 
-def _report_change(overrides: Path | None, folder: str, base: Entry, new: Entry) -> bytes:
-    result = compare(load_cached(base), load_cached(new))
+def _report_member(style: _Style, membership: Membership | None, entry: Entry) -> bytes:
+    return _report_of(style, load_member(entry, membership))
+
+
+def _report_change(style: _Style, folder: str, memberships: tuple[Membership | None, ...], *entries: Entry) -> bytes:
+    base, new = map(standing_for_job, map(load_member, entries, memberships))
+    result = compare(base, new)
     figures = (result.verdict, result.base_us, result.new_us, result.total_ratio)
-    return msgspec.msgpack.encode(_ChangeReport(comparison_page(result, folder, overrides), figures))
+    return msgspec.msgpack.encode(_ChangeReport(comparison_page(result, folder, style.load()), figures))
 
 
 def _add_changes(
-    site: Site, pairs: list[Pair], overrides: Path | None, templates: str, progress: Progress
+    site: Site, pairs: list[Pair], sources: dict[str, _Source], style: _Style, progress: Progress
 ) -> list[Change]:
-    tasks = [
-        Task(
-            (site.entries[pair.base.path], site.entries[pair.new.path]),
-            partial(_report_change, overrides, pair.folder),
-            f"{pair.folder} {templates}",
-        )
-        for pair in pairs
-    ]
+    tasks = []
+    for pair in pairs:
+        base, new = sources[pair.base.path], sources[pair.new.path]
+        entries, memberships = (base.entry, new.entry), (base.membership, new.membership)
+        work = partial(_report_change, style, pair.folder, memberships)
+        tasks.append(Task(entries, work, f"{pair.folder} {style.digest} {memberships}"))
     changes = []
     for pair, result in zip(pairs, run_tasks(tasks, "Comparing runs", progress), strict=True):
         if isinstance(result, TraceError):
             site.problems.append(Problem(pair.new.path, f"comparing it with {pair.base.path} failed: {result.cause}"))
-            site.files |= no_comparison_page(site.problems[-1], pair.against, overrides)
+            site.files |= no_comparison_page(site.problems[-1], pair.against, style.overrides)
             continue
         report = msgspec.msgpack.decode(result, type=_ChangeReport)
         site.files |= report.files
         changes.append(Change(pair, *report.figures))
     return changes
+
+
+def _signposts(entries: list[Entry], rows: list[_Row], site: Site, overrides: Path | None) -> Files:
+    """At the addresses that a capture, a front end or a rank would have if it were a run by itself."""
+    posts: dict[str, tuple[str | None, str]] = {}
+    served = {capture: entry.path for entry in site.entries.values() for capture in entry.neighbours.captures}
+    for entry in entries:
+        if entry.neighbours.is_capture or entry.neighbours.is_front_end:
+            model = str(entry.declared["model"].value) if "model" in entry.declared else entry.model
+            target = run_folder(served[entry.file]) if entry.file in served else None
+            why = f"{entry.path} is a capture of graphs or a server's front end, and times no model by itself."
+            posts |= dict.fromkeys([run_folder(entry.path), model_folder(model)], (target, why))
+    for job, rank in ((row.summary, rank) for row in rows for rank in row.ranks):
+        why = "The ranks of a job are reported and compared together."
+        posts[model_folder(site.entries[rank.path].model)] = (run_folder(job.path), why)
+        for against in ("baseline", "previous"):
+            if f"{change_folder(job.path, against)}/index.md" in site.files:
+                posts[change_folder(rank.path, against)] = (change_folder(job.path, against), why)
+            elif against == "baseline" and rank.fact("baseline"):
+                posts[change_folder(rank.path, against)] = (run_folder(job.path), why)
+    files: Files = {}
+    for folder, (target, why) in posts.items():
+        files |= signpost(folder, target, why, overrides)
+    return files
 
 
 def _by_model(runs: list[Summary]) -> Models:

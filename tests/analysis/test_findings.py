@@ -106,7 +106,8 @@ NEED_A_TRACE = {
     "hot-kernel",
     "no-kv-cache",
     "lone-step",
-}  # in timing/test_advice.py, and in serving/
+    "late-rank",
+}  # in timing/test_advice.py, serving/ and jobs/
 
 
 @pytest.mark.parametrize("rule", [rule.name for rule in RULES if rule.name not in NEED_A_TRACE])

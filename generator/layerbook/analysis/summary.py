@@ -37,6 +37,12 @@ class Summary(Struct):
     distorted: bool  # it was recorded in a way that does not time the real work
     serving: Serving | None
     incomplete: bool = False  # it lacks layers that the model has at other batch sizes
+    typical_rank_path: str | None = None  # of a job
+
+    @property
+    def layers_path(self) -> str:
+        """Of the run whose layers it shows."""
+        return self.typical_rank_path or self.path
 
     def fact(self, name: str) -> Value | None:
         return self.facts[name].value if name in self.facts else None

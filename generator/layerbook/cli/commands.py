@@ -49,7 +49,7 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("file", type=_PATH)
+@click.argument("file", metavar="FILE|FOLDER", type=_PATH)
 @click.option(
     "--kind", metavar="KIND", help="The kind of step whose layers to show. By default, the one with most time."
 )
@@ -58,30 +58,16 @@ def main() -> None:
     "--markdown", "as_markdown", is_flag=True, help="Print about a page, for a pull request or a coding agent."
 )
 def show(file: Path, kind: str | None, as_json: bool, as_markdown: bool) -> None:
-    """Show one run in the terminal."""
+    """Show one run, or the job whose ranks are in a folder."""
     if as_json and as_markdown:
         raise click.UsageError("choose one of --json and --markdown")
-    from layerbook.cli import output
-    from layerbook.collection.loader import load_file
+    from layerbook.cli.showing import show_path
 
-    run = load_file(file, kind)
-    if as_json:
-        from layerbook.report.run_json import run_json
-
-        output.print_json(run_json(run))
-    elif as_markdown:
-        from layerbook.report.run_markdown import run_markdown
-
-        click.echo(run_markdown(run).encode(), nl=False)
-    else:
-        from layerbook.cli.print_run import print_run
-
-        print_run(run)
-    output.warn_of_losses(run)
+    show_path(file, kind, as_json=as_json, as_markdown=as_markdown)
 
 
 @main.command()
-@click.argument("file", type=_PATH)
+@click.argument("file", metavar="FILE|FOLDER", type=_PATH)
 @click.option(
     "--scale", "scales", metavar="WHAT=FACTOR", multiple=True, help="Multiply some time by a factor. May be repeated."
 )
@@ -188,23 +174,16 @@ def generate(traces: Path, output: Path) -> None:
 
 
 @main.command()
-@click.argument("file", type=_PATH)
+@click.argument("file", metavar="FILE|FOLDER", type=_PATH)
 @_output("OUT", "The file to write. It is compressed if its name ends in .gz.")
 def export(file: Path, output: Path) -> None:
-    """Write a trace as a small file without private facts.
+    """Write a trace or a job as a small file without private facts.
 
     The export gives the same report as its trace, so it can be committed in the trace's place.
     """
-    from layerbook.cli.output import warn_of_losses
-    from layerbook.collection.loader import entry_of_file, run_of
-    from layerbook.model.units import human
-    from layerbook.publish.export import export as write_export
+    from layerbook.cli.exporting import export_path
 
-    with entry_of_file(file) as entry:
-        reading = entry.read()
-        warn_of_losses(run_of(reading, entry))  # which also refuses a trace that gives no run
-    sizes = [human(size, "bytes") for size in (file.stat().st_size, write_export(reading, entry, output))]
-    click.echo(printable(f"Wrote {output} ({sizes[1]}, from a trace of {sizes[0]})."))
+    export_path(file, output)
 
 
 @main.command()

@@ -11,11 +11,14 @@ from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.folders import FolderComparison, compare_folders
 from layerbook.analysis.compare.result import Comparison
 from layerbook.cli.output import print_json, warn_of_losses
-from layerbook.collection.batch import load_folder
-from layerbook.collection.discovery import printable_path
-from layerbook.collection.loader import load_file
+from layerbook.cli.targets import load_target
+from layerbook.collection.batch import Outcomes, Progress, load_cached
+from layerbook.collection.discovery import list_traces, printable_path
+from layerbook.collection.loader import list_entries
 from layerbook.model.errors import Problem, TraceError
+from layerbook.model.run import Run
 from layerbook.progress import progress_bars
+from layerbook.survey import FoundJob, standing_for_job, survey
 
 
 def compare_paths(
@@ -28,14 +31,14 @@ def compare_paths(
     if base.is_dir() != new.is_dir():
         raise click.UsageError(f"{printable_path(base)} and {printable_path(new)} must be two files or two folders")
     if not base.is_dir():
-        runs = [load_file(base), load_file(new)]
+        runs = [_run_of_file(base), _run_of_file(new)]
         for run, path in zip(runs, (base, new), strict=True):
             if base.name == new.name:
                 run.path = printable_path(path)
             warn_of_losses(run)
         return compare(runs[0], runs[1], max_total_pct), []
     with progress_bars() as progress:
-        sides = [load_folder(folder, progress) for folder in (base, new)]
+        sides = [_runs_of_folder(folder, progress) for folder in (base, new)]
     problems = [
         replace(problem, path=printable_path(folder / problem.path))
         for folder, side in zip((base, new), sides, strict=True)
@@ -44,6 +47,21 @@ def compare_paths(
     if not any(side.results for side in sides) and not problems:
         raise TraceError("neither this folder nor the base holds a trace", path=printable_path(new))
     return compare_folders(sides[0].results, sides[1].results, max_total_pct), problems
+
+
+def _run_of_file(file: Path) -> Run:
+    target = load_target(file)
+    return standing_for_job(target.typical_run()) if isinstance(target, FoundJob) else target
+
+
+def _runs_of_folder(folder: Path, progress: Progress) -> Outcomes[Run]:
+    """A job is one run, under its first rank's path."""
+    listing = list_traces(folder)
+    entries, problems = list_entries(listing)
+    found = survey(entries, progress)  # whose workers leave the larger files' readings in the cache
+    runs = [load_cached(entry) for entry, _ in found.others.results]
+    runs += [replace(standing_for_job(job.typical_run()), path=job.entries[0].path) for job in found.jobs]
+    return Outcomes(runs, listing.problems + problems + found.others.problems)
 
 
 def print_result(result: Comparison | FolderComparison, *, as_json: bool, as_markdown: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,13 +13,14 @@ from typing import Generic, TypeVar
 import msgspec
 
 from layerbook.collection import cache
-from layerbook.collection.discovery import list_traces
-from layerbook.collection.loader import Entry, blamed_on, list_entries, run_of
+from layerbook.collection.cluster import SCHEDULER_VARIABLE, on_cluster
+from layerbook.collection.loader import Entry, blamed_on, run_of
 from layerbook.collection.parallel import JOBS_VARIABLE, in_parallel
 from layerbook.model import stored
 from layerbook.model.errors import CompanionError, NotATraceError, Problem, TraceError
 from layerbook.model.limits import LIMITS
 from layerbook.model.run import Run
+from layerbook.model.stored import Reading
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # what is being done, how many items are done, and of how many
@@ -62,38 +64,37 @@ def run_tasks(tasks: list[Task], what: str, progress: Progress) -> list[bytes | 
     missing = [place for place in range(len(tasks)) if place not in results]
     costs = [sum(map(_cost, tasks[place].entries)) + _FIXED_COST for place in missing]
     progress(what, 0, len(missing))
-    for done, (place, result) in enumerate(in_parallel(_run, [(tasks[p], keys[p]) for p in missing], costs), 1):
+    items, scheduler = [(tasks[place], keys[place]) for place in missing], os.environ.get(SCHEDULER_VARIABLE)
+    finished = on_cluster(scheduler, _run, items) if scheduler and items else in_parallel(_run, items, costs)
+    for done, (place, result) in enumerate(finished, 1):
+        if scheduler and isinstance(result, bytes):  # the worker's cache may be on another machine
+            cache.store(keys[missing[place]], result)
         results[missing[place]] = result or TraceError(_DIED, path=tasks[missing[place]].entries[-1].path)
         progress(what, done, len(missing))
     return [results[place] for place in range(len(tasks))]
 
 
-def load_folder(folder: Path, progress: Progress = no_progress) -> Outcomes[Run]:
-    listing = list_traces(folder)
-    entries, problems = list_entries(listing)
-    outcomes: Outcomes[Run] = Outcomes(problems=listing.problems + problems)
-    # Workers read the files. What they hand back is a reading, since a run with its trace cannot be stored.
-    tasks = [Task((entry,), _stored_reading, "reading") for entry in entries]
-    for entry, result in zip(entries, run_tasks(tasks, "Reading traces", progress), strict=True):
-        if isinstance(result, TraceError):
-            outcomes.add(result)
-            continue
-        reading = stored.decode(result)
-        for part in (entry, *entry.further_parts(len(reading))):
-            try:
-                outcomes.add(run_of(reading, part))
-            except TraceError as error:
-                outcomes.add(error)
-    return outcomes
+def read_cached(entry: Entry) -> Reading:
+    """Declared facts apply after the cache, so that editing them does not read a large trace again."""
+    if _cost(entry) < _WORTH_KEEPING and entry.part_count == 1:
+        return entry.read()
+    return stored.decode(stored_reading(entry))
 
 
 def load_cached(entry: Entry) -> Run:
-    """Declared facts apply after the cache, so that editing them does not read a large trace again."""
-    reading = entry.read() if _cost(entry) < _WORTH_KEEPING else stored.decode(_stored_reading(entry))
-    return run_of(reading, entry)
+    """The parts of a merged file are kept one by one, or else each of its ranks would decode them all."""
+    if entry.part_count == 1:
+        return run_of(read_cached(entry)[0], entry)
+    file_key = _reading_key(entry)
+    if content := cache.fetch(cache.digest(file_key, str(entry.part))):
+        return run_of(stored.decode(content)[0], entry)
+    reading = read_cached(entry)
+    for part in range(len(reading)):
+        cache.store(cache.digest(file_key, str(part)), stored.encode(reading[part : part + 1]))
+    return run_of(reading[entry.part], entry)
 
 
-def _stored_reading(entry: Entry) -> bytes:
+def stored_reading(entry: Entry) -> bytes:
     return _kept(partial(_reading_key, entry), lambda: stored.encode(entry.read()))
 
 
@@ -139,6 +140,6 @@ def _contents(files: Iterable[Path]) -> Iterable[str]:
 
 def _cost(entry: Entry) -> int:
     try:
-        return entry.file.stat().st_size * (10 if entry.file.suffix == ".gz" else 1)
+        return entry.file.stat().st_size * (10 if entry.file.suffix == ".gz" else 1) // entry.part_count
     except OSError:
         return 0

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import platformdirs
 
 _CHECKSUM_BYTES = 32
 _UNUSED_DAYS = 30
+_SETTLED_NS = 2_000_000_000  # the coarsest clock of a common file system
 
 
 def cache_folder() -> Path:
@@ -32,6 +33,15 @@ def digest(*parts: str | bytes) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """A file is hashed once while it stays as it is. But a second write within one tick would leave its times alone."""
+    status = path.stat()
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        return _hashed.__wrapped__(path, ())
+    return _hashed(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=16_384)
+def _hashed(path: Path, state: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -53,6 +53,13 @@ def _may_hold_traces(folder: Path) -> bool:
     return not hidden and not any(os.path.lexists(folder / mark) for mark in (MANIFEST, "pyvenv.cfg"))
 
 
+def list_job(folder: Path) -> Listing:
+    """A folder that is named by itself takes facts from the folders above it, as a single file does."""
+    listing = list_traces(folder)
+    listing.root = repository_root(listing.folder / "any")
+    return listing
+
+
 def list_traces(target: Path) -> Listing:
     """The candidates in a folder, in a fixed order; or the one file given."""
     target = target.resolve()

@@ -39,6 +39,7 @@ class Entry:
     declared: Facts
     neighbours: Neighbours
     part: int = 0  # which of the file's runs is meant
+    part_count: int = 1  # as far as is known before the file is read
 
     def read(self) -> Reading:
         """All that the file itself holds. Declared facts apply afterwards."""
@@ -54,9 +55,10 @@ class Entry:
             except NeedsExportError as error:  # no problem once its owner has done so
                 raise (NotATraceError(error.cause) if self.neighbours.is_exported else error) from None
 
-    def further_parts(self, count: int) -> list[Entry]:
+    def parts(self, count: int) -> list[Entry]:
         """For a file of `count` runs. The first keeps the file's own path, and so its address."""
-        return [replace(self, path=f"{self.path}#{part + 1}", part=part) for part in range(1, count)]
+        paths = [self.path, *(f"{self.path}#{number}" for number in range(2, count + 1))]
+        return [replace(self, path=path, part=part, part_count=count) for part, path in enumerate(paths)]
 
 
 @contextmanager
@@ -103,10 +105,9 @@ def given_facts(part: Trace | Run, entry: Entry) -> Facts:
     return facts_from("inferred", model=entry.model, batch_size=batch_size) | part.facts | entry.declared
 
 
-def run_of(reading: Reading, entry: Entry) -> Run:
-    """The run that an entry means, with its facts. The reading stays as it is."""
+def run_of(part: Trace | Run, entry: Entry) -> Run:
+    """The run that an entry means, with its facts. What was read stays as it is."""
     with blamed_on(entry.path):
-        part = reading[entry.part]
         facts = given_facts(part, entry)
         steps, warm_up = (int(facts[name].value) if name in facts else None for name in ("steps", "warmup_steps"))
         runs = reduce_trace(part, steps, warm_up) if isinstance(part, Trace) else [replace(part)]
@@ -117,7 +118,7 @@ def run_of(reading: Reading, entry: Entry) -> Run:
         # The kinds are of one configuration, so what the main one gives away holds for all.
         facts = infer_facts(main) | main.facts | facts
         for run in runs:
-            run.path, run.part_count, run.facts = entry.path, len(reading), facts
+            run.path, run.facts = entry.path, facts
             if not run.has("type"):
                 run.origins = run.origins | {"family": "inferred"}
             run.notes = run.notes + _latency_doubts(run)
@@ -139,7 +140,7 @@ def _latency_doubts(run: Run) -> list[Note]:
 def load_file(file: Path, kind: str | None = None) -> Run:
     """Load a single file. Of one that holds several processes, the first."""
     with entry_of_file(file) as entry:
-        return of_kind(run_of(entry.read(), entry), kind)
+        return of_kind(run_of(entry.read()[0], entry), kind)
 
 
 def of_kind(run: Run, kind: str | None) -> Run:

@@ -21,6 +21,7 @@ class Configuration(NamedTuple):
     precision: Value | None = None
     variant: Value | None = None
     rank: Value | None = None
+    world_size: Value | None = None
 
     @classmethod
     def of(cls, facts: Facts) -> Configuration:
@@ -58,26 +59,28 @@ class Configuration(NamedTuple):
             "batch_size": self.batch_size,
             "precision": self.precision,
             "framework": self.framework,
+            "world_size": self.world_size,
         }
 
     @property
     def title(self) -> str:
         """`ResNet-50 · fused · Tesla T4 · batch 8`."""
-        rest = Configuration(device=self.device, batch_size=self.batch_size, rank=self.rank)
+        rest = Configuration(device=self.device, batch_size=self.batch_size, rank=self.rank, world_size=self.world_size)
         return joined([self.model, self.variant, rest.words])
 
     @property
     def words(self) -> str:
         """`Tesla T4 · batch 8 · fp16`."""
-        prefixes = {"batch_size": "batch ", "rank": "rank "}
+        patterns = {"batch_size": "batch {}", "rank": "rank {}", "world_size": "{} ranks"}
         known = {name: value for name, value in self._asdict().items() if value is not None}
-        return joined(f"{prefixes.get(name, '')}{value}" for name, value in known.items())
+        return joined(patterns.get(name, "{}").format(value) for name, value in known.items())
 
     @property
     def sort_key(self) -> tuple[str | float, ...]:
         """Batch sizes and ranks go last, and by number, so that the runs of a sweep stand together."""
         texts = (str(value or "") for value in (self.framework, self.device, self.precision, self.variant))
-        return (str(self.model).casefold(), *texts, float(self.batch_size or 0), float(self.rank or 0))
+        numbers = (float(value or 0) for value in (self.world_size, self.batch_size, self.rank))
+        return (str(self.model).casefold(), *texts, *numbers)
 
 
 def differences(configurations: list[Configuration]) -> list[Configuration]:

@@ -72,6 +72,7 @@ _KINDS = (
     FactKind("precision", "Precision", _text, "Such as fp32, tf32, fp16, bf16 or int8."),
     FactKind("variant", "Variant", _text, "What sets this run apart, such as fused or compiled."),
     FactKind("rank", "Rank", _whole(0), "The process's rank in a distributed job."),
+    FactKind("world_size", "Ranks", _whole(1), "How many ranks a job has."),
     FactKind("commit", "Commit", _text, "The version of the code that ran."),
     FactKind("date", "Date", _date, "When it ran, as 2026-03-31 or 2026-03-31T14:30."),
     FactKind("latency_us", "Latency", _positive, "Wall time of one step, in microseconds."),

@@ -39,6 +39,7 @@ class Code(Enum):
     RARE_LAYERS = "rare-layers", "reading"
     FOLDED_LAYERS = "folded-layers", "reading"
 
+    STANDS_FOR_JOB = "stands-for-job", "reading"
     STAGES_INFERRED = "stages-inferred", "reading"
     GRAPH_JOINED = "graph-joined", "reading"
     # What the file cannot tell

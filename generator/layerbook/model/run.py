@@ -20,6 +20,7 @@ from layerbook.model.notes import Code, Note
 if TYPE_CHECKING:
     import pandas as pd
 
+    from layerbook.model.membership import Membership
     from layerbook.model.stepping import Stepping
     from layerbook.model.trace import Trace
 
@@ -136,7 +137,7 @@ class Run:
     steps_per_row: int = 1  # where one row of `step_rows` is the mean of steps that cannot be told apart
     kind: str = ONLY_KIND  # the kind of step that its layers are of
     other_kinds: list[Run] = field(default_factory=list)  # only the kind that holds most of the time lists them
-    part_count: int = 1  # how many runs its file holds, this one included
+    membership: Membership | None = None  # only where the other ranks of its job were read too
 
     def __repr__(self) -> str:
         return f"<Run {self.path!r}: {self.format}, {self.size} {self.rows}s>"

@@ -10,15 +10,14 @@ from layerbook.collection.loader import Entry, given_facts
 from layerbook.collection.names import is_default_name
 from layerbook.model import stored
 from layerbook.model.errors import TraceError
-from layerbook.model.facts import Facts
+from layerbook.model.run import Run
+from layerbook.model.trace import Trace
 from layerbook.readers import export as export_reader
 from layerbook.readers.source import Source
 
 
-def export(reading: stored.Reading, entry: Entry, out: Path) -> int:
+def export(reading: stored.Reading, out: Path) -> int:
     """Write the export whole or not at all, over nothing but an earlier export. Gives its size."""
-    for part in reading:
-        part.facts = _without_private_facts(given_facts(part, entry), entry.file)
     content = stored.encode(reading) + b"\n"
     if out.suffix == ".gz":
         content = gzip.compress(content, mtime=0)
@@ -39,12 +38,13 @@ def export(reading: stored.Reading, entry: Entry, out: Path) -> int:
     return len(content)
 
 
-def _without_private_facts(facts: Facts, trace: Path) -> Facts:
-    facts = dict(facts)
+def keep_public_facts(part: Trace | Run, entry: Entry) -> None:
+    """Gives it the facts that were declared beside it, less those that are private or hold only there."""
+    facts = given_facts(part, entry)
     facts.pop("baseline", None)  # a path, which holds only in the folder where it was declared
-    if facts["model"].source == "inferred" and is_default_name(trace):
+    if facts["model"].source == "inferred" and is_default_name(entry.file):
         del facts["model"]  # taken from a folder or a host, whose names may be private
-    return facts
+    part.facts = facts
 
 
 def _may_replace(file: Path) -> bool:

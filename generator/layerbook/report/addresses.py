@@ -11,6 +11,7 @@ import re
 from typing import Literal
 
 from layerbook.model.kinds import kinds_of
+from layerbook.model.membership import JOB_SUFFIX
 from layerbook.model.run import Run
 
 ASSETS = "assets/layerbook"
@@ -30,7 +31,8 @@ def run_id(path: str) -> str:
 
 
 def run_folder(path: str) -> str:
-    return f"runs/{run_id(path)}"
+    """A job goes by its first rank's file."""
+    return f"jobs/{run_id(path.removesuffix(JOB_SUFFIX))}" if path.endswith(JOB_SUFFIX) else f"runs/{run_id(path)}"
 
 
 def kind_folder(run: Run, kind: str | None = None) -> str:

@@ -39,15 +39,18 @@ class Change:
     total_ratio: float | None
 
 
-def pairs_to_compare(runs: list[Summary]) -> tuple[list[Pair], list[Problem]]:
-    """At most two for each run, so that the site does not grow with the square of their number."""
-    by_path = {run.path: run for run in runs}
+def pairs_to_compare(runs: list[Summary], ranks: dict[str, Summary]) -> tuple[list[Pair], list[Problem]]:
+    """At most two for each run, so that the site does not grow with the square of their number.
+
+    `ranks` gives the job of each rank's path: to name one rank as a baseline is to name its job.
+    """
+    by_path = {run.path: run for run in runs} | ranks
     pairs, problems = [], []
     for run in runs:
         declared = str(run.fact("baseline") or run.path)
         if declared not in by_path:
             problems.append(Problem(run.path, f"its baseline, {declared}, is not among the runs of this site"))
-        elif declared != run.path:
+        elif by_path[declared] is not run:
             pairs.append(Pair(by_path[declared], run, "baseline"))
     pairs += [Pair(base, new, "previous") for history in histories(runs) for base, new in pairwise(history)]
     return pairs, problems

@@ -15,7 +15,7 @@ from layerbook.analysis.steps import of_the_step, step_mean, step_share, step_sh
 from layerbook.analysis.totals import Totals, is_all_on_gpu
 from layerbook.analysis.utilisation import NEARLY_ALL, heavy_coverage
 from layerbook.model.batch import DECODE, PREFILL, stage_of_kind
-from layerbook.model.facts import FACTS
+from layerbook.model.facts import FACTS, Facts
 from layerbook.model.finding import Finding
 from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
@@ -37,12 +37,12 @@ def gain_text(finding: Finding) -> str:
     return f"at most {human(math.ceil(finding.max_gain * 100 - 1e-9) / 100, 'ratio')}" if finding.max_gain else ""
 
 
-def fact_figures(run: Run) -> list[Figure]:
+def fact_figures(facts: Facts) -> list[Figure]:
     """The facts, each with its source as the remark."""
     figures = []
     for name, kind in FACTS.items():
-        if name in run.facts and name not in ("model", "notes"):
-            fact = run.facts[name]
+        if name in facts and name not in ("model", "notes"):
+            fact = facts[name]
             value = human(fact.value, "us" if name == "latency_us" else "number" if "peak" in name else "text")
             figures.append(Figure(kind.label, value, fact.source))
         elif name in ALWAYS_SHOWN:

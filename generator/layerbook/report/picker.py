@@ -14,23 +14,27 @@ from layerbook.report.runs_table import Models
 from layerbook.report.widgets import Widgets
 
 
-def picker_page(models: Models, overrides: Path | None) -> Files:
+def picker_page(models: Models, ranks: list[Summary], overrides: Path | None) -> Files:
+    """A job is offered once, with the layers of its typical rank. Its other `ranks` answer only to a link."""
     runs = [
         _choice(run, label)
         for group in models.values()
         for run, label in zip(group, distinct_labels(group), strict=True)
     ]
+    offered = {run.layers_path for group in models.values() for run in group}
+    runs += [_choice(run, run.path) | {"unlisted": True} for run in ranks if run.path not in offered]
     return render_page("picker.md.j2", addresses.PICKER, Widgets(extra={"runs": runs}), overrides, run_count=len(runs))
 
 
 def _choice(run: Summary, label: str) -> dict[str, object]:
+    path = run.layers_path
     # The layers that the script adds up are means, so the step beside them is one too.
     wall_us = run.totals.step_us if run.fact("latency_us") else run.totals.mean_step_us or run.totals.step_us
     return {
-        "id": addresses.run_id(run.path),
+        "id": addresses.run_id(path),
         "model": run.model,
         "label": label,
-        "argument": shlex.quote(f"./{run.path}" if run.path.startswith("-") else run.path),
+        "argument": shlex.quote(f"./{path}" if path.startswith("-") else path),
         "facts": {FACTS[name].label: value for name, value in run.configuration.conditions.items()},
         "basis": run.basis,
         # The script takes wall times where both runs have one, and else the sums.

@@ -90,6 +90,12 @@ def reload_templates(overrides: Path | None) -> str:
     return digest(*(part for file in sorted(files) if file.is_file() for part in (ascii(file.name), file.read_bytes())))
 
 
+@lru_cache(maxsize=1)
+def keep_templates_current(overrides: Path | None, templates_digest: str) -> None:
+    """For a worker that serves one build after another: it forgets its templates whenever the digest changes."""
+    _environment.cache_clear()
+
+
 def unused_overrides(overrides: Path | None) -> list[str]:
     """Jinja ignores a misspelt file or block without a word."""
     builtin, remarks = sorted(path.name for path in TEMPLATES.glob("*.j2")), []

@@ -6,6 +6,9 @@ from typing import Any
 
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.jobs.differences import cause_of
+from layerbook.analysis.jobs.job import Job
+from layerbook.analysis.jobs.verdict import verdict_of
 from layerbook.analysis.timing.timing import Timing
 from layerbook.model.facts import FACTS
 from layerbook.model.finding import Finding
@@ -14,10 +17,11 @@ from layerbook.model.run import Run, Step
 
 SCHEMA = 1
 _SERVING_KEYS = ("first_token_us", "per_token_us", "tokens_per_s")
+_COLLECTIVE_KEYS = ("name", "bytes", "group", "group_size", "count", "transfer_us", "gb_per_s", "bus_gb_per_s")
 _STEP_KEYS = ("label", "kind", "state", "step_us", "requests", "tokens")
 
 
-def run_json(run: Run) -> dict[str, Any]:
+def run_json(run: Run, job: Job | None = None) -> dict[str, Any]:
     columns = {key: run.values(key) for key in run.columns}
     if "memory_bound" in columns:
         columns["memory_bound"] = [None if flag is None else bool(flag) for flag in columns["memory_bound"]]
@@ -42,6 +46,25 @@ def run_json(run: Run) -> dict[str, Any]:
         "budget": _budget(evidence.timing, [step.state == "steady" for step in run.step_rows]),
         "memory_at_peak": [{"owner": one.owner, "bytes": one.size_bytes} for one in peak.holdings] if peak else [],
         "notes": [{"text": note.text, "kind": note.kind, "code": note.code.public_name} for note in run.notes],
+        **(_of_job(job) if job else {"ranks": [], "collectives": [], "job": None}),
+    }
+
+
+def _of_job(job: Job) -> dict[str, Any]:
+    waits_us = [None] * len(job.ranks) if job.wait_us is None else job.wait_us.tolist()
+    ranks = zip(job.ranks, job.rank_step_us.tolist(), waits_us, strict=True)
+    cause, stragglers = cause_of(job), [job.ranks[place].rank for place in job.stragglers]
+    return {
+        "ranks": [{"rank": rank.rank, "step_us": step_us, "wait_us": wait_us} for rank, step_us, wait_us in ranks],
+        "collectives": [{key: getattr(one, key) for key in _COLLECTIVE_KEYS} for one in job.traffic],
+        "job": {
+            "step_us": job.mean_step_us,
+            "message": verdict_of(job),
+            "cautions": job.cautions,
+            "straggler": stragglers[0] if stragglers else None,
+            "straggler_part": cause.part.key if cause else None,
+            "without_straggler_us": job.without_lateness_us if stragglers else None,
+        },
     }
 
 

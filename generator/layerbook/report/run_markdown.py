@@ -7,12 +7,13 @@ from typing import NamedTuple
 from layerbook.analysis.breakdown import slowest
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.jobs.job import Job
 from layerbook.analysis.timing.options import caveats_of
 from layerbook.model.finding import Finding
 from layerbook.model.kinds import kinds_of
 from layerbook.model.notes import PROBLEMS
 from layerbook.model.run import Run
-from layerbook.report import budget
+from layerbook.report import budget, job_tables
 from layerbook.report.figures import fact_figures, gain_text, headline_figures, peak_sentence
 from layerbook.report.render import render
 from layerbook.report.shapes import worst_shapes
@@ -35,7 +36,8 @@ class _Layer(NamedTuple):
     share_pct: float | None
 
 
-def run_markdown(run: Run) -> str:
+def run_markdown(run: Run, job: Job | None = None) -> str:
+    """For a job, `run` is its typical rank."""
     evidence = Evidence(run)
     timing, layers_us, kinds = evidence.timing, evidence.totals.layers_us, kinds_of(run.step_rows)
     items = [_item(finding, evidence) for finding in find(evidence)]
@@ -44,7 +46,12 @@ def run_markdown(run: Run) -> str:
     return render(
         "run_summary.md.j2",
         run=run,
-        facts=[fact for fact in fact_figures(run) if fact.remark],
+        facts=[fact for fact in fact_figures(run.facts) if fact.remark],
+        job=job,
+        job_figures=job_tables.job_figures(job) if job else [],
+        job_tables=[job_tables.ranks_table(job, job_tables.lines_of(job)), job_tables.traffic_table(job, _MOST_LAYERS)]
+        if job
+        else [],
         figures=headline_figures(evidence),
         problems=run.noted(PROBLEMS),
         budget=budget.shares(timing),

@@ -57,9 +57,12 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     )
     for name in _FACT_COLUMNS:
         column = Column(
-            name, FACTS[name].label, "id" if name in ("batch_size", "rank") else "text", FACTS[name].meaning
+            name,
+            FACTS[name].label,
+            "id" if name in ("batch_size", "rank", "world_size") else "text",
+            FACTS[name].meaning,
         )
-        table.add(column, [run.fact(name) for run in runs], hidden=name not in ALWAYS_SHOWN)
+        table.add(column, [run.fact(name) for run in runs], hidden=name not in (*ALWAYS_SHOWN, "world_size"))
     table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
     table.add(RATE, [None if run.incomplete or run.serving else run.inputs_per_s for run in runs], hidden=with_models)
     table.add(MFU, [run.totals.mfu_pct for run in runs], hidden=with_models)

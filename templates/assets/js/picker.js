@@ -55,9 +55,9 @@ class PickerWidget extends Widget {
 
   choice(side, runs) {
     const groups = new Map();
-    for (const { id, model, label } of runs) {
+    for (const { id, model, label, unlisted } of runs) {
       if (!groups.has(model)) groups.set(model, el("optgroup", { label: model }));
-      groups.get(model).append(el("option", { value: id }, `${model}: ${label}`));
+      groups.get(model).append(Object.assign(el("option", { value: id }, `${model}: ${label}`), { hidden: Boolean(unlisted) }));
     }
     const onchange = () => {
       location.hash = new URLSearchParams(Object.entries(this.selects).map(([side, { value }]) => [side, value]));

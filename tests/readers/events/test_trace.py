@@ -100,7 +100,8 @@ def test_a_merged_file_gives_a_trace_and_a_page_for_each_process(tmp_path):
     first = shown(tmp_path / "traces/job.json")
     assert ([layer["duration_us"] for layer in first["layers"]], first["facts"]["rank"]["value"]) == ([100, 10], 0)
     folders = json.loads(cli("compare", tmp_path / "traces", tmp_path / "out", "--json").stdout)
-    assert [[layer["new_us"] for layer in run["layers"]] for run in folders["runs"]] == [[100, 10], [200, 20]]
+    assert [[layer["new_us"] for layer in run["layers"]] for run in folders["runs"]] == [[100, 10]]
+    assert [rank["rank"] for rank in first["ranks"]] == [0, 1]
 
 
 def test_loading_is_kept_as_spans(read):

@@ -16,7 +16,7 @@ from layerbook.model.arrays import Floats
 from layerbook.model.configuration import Configuration
 from layerbook.model.facts import FACTS, is_named_device
 from layerbook.model.families import FAMILIES
-from layerbook.model.notes import DISTORTING, PROBLEMS
+from layerbook.model.notes import DISTORTING, PROBLEMS, Code
 from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
 
@@ -186,4 +186,8 @@ def _cautions(base: Run, new: Run) -> list[str]:
         )
     if base.has("gpu_us") != new.has("gpu_us"):
         cautions.append("Only one of the runs has GPU time.")
-    return cautions + [f"{run.path}: {text}" for run in (base, new) for text in run.noted(PROBLEMS | DISTORTING)]
+    return cautions + [
+        f"{run.path}: {text}"
+        for run in (base, new)
+        for text in run.noted({*PROBLEMS, *DISTORTING, Code.STANDS_FOR_JOB})
+    ]

@@ -20,6 +20,7 @@ from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import Totals, times, totals_of
 from layerbook.analysis.twins import Twins, find_twins
 from layerbook.model.arrays import Floats, Mask
+from layerbook.model.finding import Prediction
 from layerbook.model.layers import divide
 from layerbook.model.run import Run
 from layerbook.model.trace import SourceLine
@@ -41,6 +42,7 @@ class Claim(NamedTuple):
     at_stake_us: float | None = None  # stands where there can be no replay
     of_all_steps: bool = False  # that time is of the mean step of every kind, and not of the layers' own
     remedy: Remedy | None = None
+    prediction: Prediction | None = None  # in its place, where the replay of a whole job has priced it
     source: SourceLine | None = None
     slices: Mask | None = None  # where it shows in the timeline, unless its layers say so
 

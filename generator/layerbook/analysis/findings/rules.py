@@ -43,6 +43,7 @@ RULES = (
     Rule(waiting.non_gpu_time),
     Rule(waiting.slow_host_call),
     Rule(waiting.outside_layers),
+    Rule(waiting.late_rank),
     Rule(waiting.exposed_communication),
     Rule(waste.tiny_kernels),
     Rule(doubts.distorted_times, "doubt"),
@@ -67,10 +68,15 @@ def find(evidence: Evidence, only: Container[str] | None = None) -> list[Finding
         if (rule.kind == "doubt" or not distorted) and (claim := rule.check(evidence)):
             finding, step_us = _priced(rule, claim, evidence)
             is_trifling = finding.at_stake_us is not None and finding.at_stake_us < _LEAST_SHARE * step_us
-            if not (rule.kind == "fix" and is_trifling):
+            if not (rule.kind == "fix" and is_trifling) or claim.prediction:
                 findings.append(finding)
-    order = ("headline", "fix", "doubt")
-    return sorted(findings, key=lambda one: (order.index(one.kind), -(one.at_stake_us or 0) * (one.kind == "fix")))
+    return sorted(findings, key=_precedence)
+
+
+def _precedence(finding: Finding) -> tuple[int, bool, float]:
+    """While a rank waits for another, what its own replay promises cannot come true. So that comes first."""
+    at_stake_us = (finding.at_stake_us or 0) if finding.kind == "fix" else 0
+    return ("headline", "fix", "doubt").index(finding.kind), finding.rule != "late-rank", -at_stake_us
 
 
 def _priced(rule: Rule, claim: Claim, evidence: Evidence) -> tuple[Finding, float]:
@@ -79,9 +85,11 @@ def _priced(rule: Rule, claim: Claim, evidence: Evidence) -> tuple[Finding, floa
     What is at stake is what a replay saves. So a hot kernel in a step that waits for the host has nothing at stake.
     A table cannot be replayed, and keeps the plain bound.
     """
-    timing, prediction = evidence.timing, None
+    timing = evidence.timing
     stake_us, step_us = claim.at_stake_us, evidence.step_us or evidence.totals.layers_us
-    if timing and claim.remedy:
+    if prediction := claim.prediction:
+        stake_us, step_us = prediction.step_us - prediction.predicted_us, prediction.step_us
+    elif timing and claim.remedy:
         predicted_us = timing.predict_us(claim.remedy.change)
         stake_us, step_us = max(0.0, round(timing.step_us - predicted_us, 6)), timing.step_us
         # A claim about layers states their time in one kind of step, which may be a few of all the steps.

@@ -144,6 +144,15 @@ def outside_layers(evidence: Evidence) -> Claim | None:
     return Claim(message, (), outside_us, remedy=remedy, source=source, slices=slices)
 
 
+def late_rank(evidence: Evidence) -> Claim | None:
+    """This rank waits for others, and a replay of the whole job is 5% shorter without that."""
+    job = evidence.run.membership
+    if not job or not job.prediction or job.is_straggler or not job.wait_us:
+        return None
+    message = f"This rank waits for others for {human(job.wait_us, 'us')} a step, in collectives. {job.verdict}"
+    return Claim(f"{message} Until that is mended, fixes on this rank buy little.", prediction=job.prediction)
+
+
 def exposed_communication(evidence: Evidence) -> Claim | None:
     """For 5% of the time, collectives run with no other kernel or operator beside them."""
     run, timing = evidence.run, evidence.timing
@@ -154,15 +163,24 @@ def exposed_communication(evidence: Evidence) -> Claim | None:
     if timing and all_us is None:
         all_us = timing.time_us(timing.timeline.in_spans(SpanRole.COMMUNICATING, timing.trace.spans.thread))
     all_us = max(all_us or 0, exposed_us)
+    job = run.membership
+    if job and job.prediction and (job.wait_us or 0) > all_us / 2:
+        return None  # sending less would not help, and `late_rank` says what would
     then = (
         "send less: most of it overlaps with compute already"
         if exposed_us < all_us / 2
         else "overlap it with compute, or send less"
     )
+    if job and job.wait_us is not None:
+        advice = f"{human(job.wait_us, 'us')} of that is waiting for other ranks. For the rest, {then}."
+    else:
+        advice = (
+            "One rank cannot tell transfer from waiting for a late one, so first give Layerbook the folder of all "
+            f"ranks. If none is late, {then}."
+        )
     message = (
         f"For {human(exposed_us, 'us')}, {step_share_text(run, exposed_us)}, this rank does nothing but communicate, "
-        f"out of {human(all_us, 'us')} of communication in all. One rank cannot tell transfer from waiting, so look at "
-        f"the others first: a late rank shows the least communication. If all are alike, {then}."
+        f"out of {human(all_us, 'us')} of communication in all. {advice}"
     )
     talking = evidence.by_time(
         p for p, family in enumerate(evidence.families) if family == "communication" and evidence.times[p]

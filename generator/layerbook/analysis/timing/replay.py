@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from layerbook.analysis.timing.dependencies import Streams, dependencies_of
+from layerbook.analysis.timing.dependencies import Dependencies, Streams, dependencies_of
 from layerbook.analysis.timing.own_time import own_stretches
 from layerbook.analysis.timing.timeline import Timeline
 from layerbook.analysis.timing.waits import Wait, waits_of
@@ -33,6 +33,15 @@ class Change:
     work: Floats | None = None
     synchronisation: float = 1.0  # on the waiting in blocking calls; 0 lets the host go on
 
+    @property
+    def is_plain(self) -> bool:
+        """It has no factors for single slices, calls or pieces of work."""
+        return self.slices is None and self.calls is None and self.work is None
+
+    @property
+    def is_none(self) -> bool:
+        return self.is_plain and not self.host and self.synchronisation == 1
+
 
 class Replay:
     """Built once for a trace, and then asked about any number of changes. Only steady steps are changed."""
@@ -40,10 +49,12 @@ class Replay:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline, self._trace = timeline, timeline.trace
         self.waits: list[Wait] = []
+        self.dependencies: Dependencies | None = None
         if self._trace.has_kernels:
             streams = Streams(self._trace)
             self.waits = waits_of(timeline, streams)
-            self._device = _Device(timeline, streams, self.waits)
+            self.dependencies = dependencies_of(self._trace, streams)
+            self._device = _Device(timeline, self.dependencies, self.waits)
 
     @cached_property
     def recorded_us(self) -> float:
@@ -74,20 +85,27 @@ class Replay:
     def step_us(self, change: Change) -> float:
         """The mean steady step."""
         timeline, stepping = self.timeline, self.timeline.stepping
-        slice_ns = self._host_slices_ns(change)
+        slice_ns = self.host_slices_ns(change)
         # When the host would reach each cut, if it never had to wait.
         unhindered: Floats = np.append(0.0, np.cumsum(slice_ns))
         if not self._trace.has_kernels:
             begin, finish = (np.take(unhindered, timeline.cut_at(ends)) for ends in (stepping.begin, stepping.finish))
             return float((finish - begin)[timeline.steady].mean()) / 1000
-        steps_ns: Floats = self._device.steps_ns(
-            unhindered, self._work_ns(change), change.synchronisation, self.changeable
-        )
-        # A lead that the host had before the steady steps would otherwise pay for a slow host for ever.
-        host_us = float(slice_ns[self.changeable].sum() / timeline.steady.sum()) / 1000
-        return max(float(steps_ns[timeline.steady].mean()) / 1000, min(host_us, self.recorded_us))
+        steps_ns = self._device.steps_ns(unhindered, self.work_ns(change), self.patience(change))
+        return max(float(steps_ns[timeline.steady].mean()) / 1000, self.least_step_us(slice_ns))
 
-    def _host_slices_ns(self, change: Change) -> Floats:
+    def least_step_us(self, slice_ns: Floats) -> float:
+        """A lead that the host had before the steady steps would otherwise pay for a slow host for ever."""
+        return min(float(slice_ns[self.changeable].sum() / self.timeline.steady.sum()) / 1000, self.recorded_us)
+
+    def patience(self, change: Change) -> Floats:
+        """The factor on each wait. Only those that the program asked for, in steady steps, can be done without."""
+        cuts = self.timeline.cut_at(np.array([wait.moment for wait in self.waits], np.int64))
+        is_changed = np.append(self.changeable, False)[np.maximum(cuts - 1, 0)]
+        asked_for = np.array([wait.is_asked_for for wait in self.waits], bool)
+        return np.where(is_changed & asked_for, change.synchronisation, 1.0)
+
+    def host_slices_ns(self, change: Change) -> Floats:
         by_sort: Floats = np.array([change.host.get(part, 1.0) for part in Part], dtype=np.float64)
         if not self._trace.has_kernels:  # there the operators are the computing
             by_sort[Part.COMPUTE] *= by_sort[Part.OPERATORS]
@@ -119,7 +137,7 @@ class Replay:
             factor[self.timeline.during(start[wanted == level], end[wanted == level])] = level
         return factor
 
-    def _work_ns(self, change: Change) -> Floats:
+    def work_ns(self, change: Change) -> Floats:
         work = self._trace.work
         factor = np.ones(len(work)) if change.work is None else change.work
         if change.calls is not None:
@@ -131,25 +149,22 @@ class Replay:
 class _Device:
     """The device's work and the host's waits for it, in the recorded order. Times count from the first cut."""
 
-    def __init__(self, timeline: Timeline, streams: Streams, waits: list[Wait]) -> None:
+    def __init__(self, timeline: Timeline, needs: Dependencies, waits: list[Wait]) -> None:
         self._timeline, self._waits = timeline, waits
         work = timeline.trace.work
-        self._needs = dependencies_of(timeline.trace, streams)
+        self._needs = needs
         self._moments = np.array([wait.moment for wait in waits], np.int64)
         self._wait_cuts = timeline.cut_at(self._moments)
         self._anchor_cuts = timeline.cut_at(self._needs.anchor)
         self._waits_before_anchor = np.searchsorted(self._moments, self._needs.anchor, "right").tolist()
-        # By how much each piece of work that a wait is for seems to end after it.
-        self._skews = [[max(0, int(work.end[one]) - wait.moment) for one in wait.work] for wait in waits]
+        self._skews = [wait.skews_ns(work.end) for wait in waits]
         # A wait comes before work that starts at its moment.
         turns = np.append(self._moments, work.start)
         self._order = (np.argsort(turns, kind="stable") - len(waits)).tolist()  # waits are the negative numbers
 
-    def steps_ns(self, unhindered: Floats, work_ns: Floats, synchronisation: float, changeable: Mask) -> Floats:
+    def steps_ns(self, unhindered: Floats, work_ns: Floats, patience: Floats) -> Floats:
         timeline, trace = self._timeline, self._timeline.trace
-        is_changed = np.append(changeable, False)[np.maximum(self._wait_cuts - 1, 0)]
-        asked_for = np.array([wait.is_asked_for for wait in self._waits], bool)
-        work_end, delays = self._run(unhindered, work_ns, np.where(is_changed & asked_for, synchronisation, 1.0))
+        work_end, delays = self._run(unhindered, work_ns, patience)
 
         def host_at(moments: Ints) -> Floats:
             reached: Floats = (

@@ -48,8 +48,8 @@ def parse_scale(text: str) -> Scale:
     return Scale(known[spelt], factor)
 
 
-def change_of(scales: Iterable[Scale], trace: Trace) -> Change:
-    """Where several name the same time, their factors multiply."""
+def change_of(scales: Iterable[Scale], trace: Trace, *, lenient: bool = False) -> Change:
+    """Where several name the same time, their factors multiply. `lenient` is for a rank, which need not have it all."""
     calls, work, change = np.ones(len(trace.calls)), np.ones(len(trace.work)), Change()
     for what, factor in scales:
         sort, _, text = what.partition(":")
@@ -58,9 +58,9 @@ def change_of(scales: Iterable[Scale], trace: Trace) -> Change:
         elif what in HOST_SORTS:
             change.host[HOST_SORTS[what]] = change.host.get(HOST_SORTS[what], 1) * factor
         elif sort == "module":
-            calls[_found(_in_module(trace, text), what)] *= factor
+            calls[_found(_in_module(trace, text), what, lenient=lenient)] *= factor
         elif sort == "kernel":
-            work[_found(_of_kernel(trace, text), what)] *= factor
+            work[_found(_of_kernel(trace, text), what, lenient=lenient)] *= factor
         else:
             _scale_family(what, factor, trace, change, calls, work)
     change.calls, change.work = (factors if (factors != 1).any() else None for factors in (calls, work))
@@ -76,9 +76,9 @@ def _of_kernel(trace: Trace, text: str) -> Mask:
     return trace.work.name.where(lambda name: text in name or text in short_kernel_name(name))
 
 
-def _found(chosen: Mask, what: str) -> Mask:
+def _found(chosen: Mask, what: str, *, lenient: bool) -> Mask:
     """A misspelt name must not pass for a change that buys nothing."""
-    if not chosen.any():
+    if not chosen.any() and not lenient:
         sort, _, text = what.partition(":")
         raise TraceError(f"it has no {sort} whose name holds `{text}`")
     return chosen

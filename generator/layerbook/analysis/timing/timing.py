@@ -78,7 +78,7 @@ class Timing:
 
     def predict_us(self, change: Change) -> float:
         """Several rules and "What would help" ask for the same plain changes, so each of those is replayed once."""
-        if any(factors is not None for factors in (change.slices, change.calls, change.work)):
+        if not change.is_plain:
             return self.replay.step_us(change) / self._steps_per_row
         plain = (frozenset(change.host.items()), change.synchronisation)
         if plain not in self._predicted_us:

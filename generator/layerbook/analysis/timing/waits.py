@@ -28,6 +28,10 @@ class Wait(NamedTuple):
     work: tuple[int, ...]
     is_asked_for: bool  # by a call of the program's, which it could do without
 
+    def skews_ns(self, work_end: Ints) -> list[int]:
+        """By how much each piece of its work seems to end after it, since host and device have two clocks."""
+        return [max(0, int(work_end[one]) - self.moment) for one in self.work]
+
 
 def waits_of(timeline: Timeline, streams: Streams) -> list[Wait]:
     """In order."""

@@ -28,7 +28,9 @@ def add_variants(runs: list[Summary], declared: list[Change], folder: str, widge
     ratios = [one.total_ratio if one else after / before if before else None
               for one, (before, after) in zip(found, times, strict=True)]  # fmt: skip
     links = [
-        addresses.link(folder, one.pair.folder) if one else addresses.picker_link(folder, new.path, base.path)
+        addresses.link(folder, one.pair.folder)
+        if one
+        else addresses.picker_link(folder, new.layers_path, base.layers_path)
         for one, (base, new) in zip(found, pairs, strict=True)
     ]
     table = Table(options={"noun": "variants"})

@@ -9,6 +9,7 @@ import numpy as np
 
 from layerbook.model.arrays import NONE, Ints
 from layerbook.model.codes import Coded
+from layerbook.model.collectives import collective_named
 from layerbook.model.precision import element_bytes
 from layerbook.model.trace import UNKNOWN, Collectives, Message, SpanRole, Trace
 from layerbook.readers.events.core.nesting import nest
@@ -20,10 +21,6 @@ ARGUMENTS = (
     "Collective name", "dtype", "In msg nelems", "Out msg nelems", "In msg size", "Out msg size", "Group size",
     "Process Group Name", "Src Rank", "Dst Rank", "Seq",
 )  # fmt: skip
-
-# The first whose letters stand in a recorded name gives ours.
-_NAMES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast", "barrier", "reduce", "gather",
-          "scatter", "send", "recv")  # fmt: skip
 
 
 def collectives_of(events: Events, trace: Trace, work_rows: Ints) -> Collectives:
@@ -53,8 +50,7 @@ def collectives_of(events: Events, trace: Trace, work_rows: Ints) -> Collectives
 
 
 def _message(events: Events, row: int) -> Message:
-    letters = re.sub(r"[^a-z]", "", (events.text(row, "Collective name") or events.of(row).name[:200]).lower())
-    name = next((name for name in _NAMES if name.replace("-", "") in letters), "other")
+    name = collective_named(events.text(row, "Collective name") or events.of(row).name)
     in_elements, dtype = _count(events, row, "In msg nelems", "In msg size"), events.text(row, "dtype")
     inputs = Inputs.of(events.args(row))
     if in_elements is None and any(inputs.dims) and inputs.types:

@@ -10,6 +10,7 @@ from layerbook.model.arrays import NONE, Ints, rows_by_group
 from layerbook.model.facts import Fact
 from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.pytorch import vocabulary
+from layerbook.readers.events.pytorch.serving import is_step_annotation
 
 
 class Process(NamedTuple):
@@ -20,7 +21,10 @@ class Process(NamedTuple):
 def split_by_process(events: Events) -> list[Process]:
     """By rank. Each process marks steps of its own. The file stays whole where some work has no clear owner."""
     whole = [Process(events, Fact(0, "inferred"))]
-    hosts = sorted({kind.pid for kind in events.kinds if vocabulary.is_step(kind)}, key=lambda pid: pid.zfill(24))
+    hosts = sorted(
+        {kind.pid for kind in events.kinds if vocabulary.is_step(kind) or is_step_annotation(kind)},
+        key=lambda pid: pid.zfill(24),
+    )
     if len(hosts) < 2:
         return whole
     places = {pid: place for place, pid in enumerate(hosts)}

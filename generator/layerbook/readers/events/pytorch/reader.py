@@ -52,7 +52,7 @@ def traces(events: Events) -> list[Trace]:
     if len(found) > 1:
         for place, (trace, process) in enumerate(zip(found, processes, strict=True), 1):
             trace.facts |= {"rank": process.rank}
-            text = f"The file merges {len(found)} processes, and this is number {place}. A site has a page for each."
+            text = f"The file merges {len(found)} processes, and this is number {place}."
             trace.notes.append(Note(Code.SEVERAL_PROCESSES, text))
     return found
 

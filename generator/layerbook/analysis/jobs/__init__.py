@@ -1,0 +1,1 @@
+"""The ranks of one recording, joined: who waits for whom, and what that costs."""

@@ -1,0 +1,43 @@
+"""`layerbook show`: a run or a job, in the form that was asked for."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from layerbook.cli import output
+from layerbook.cli.targets import load_target
+from layerbook.collection.batch import load_cached
+from layerbook.collection.discovery import printable_path
+from layerbook.collection.loader import blamed_on, of_kind
+from layerbook.model.errors import Problem
+from layerbook.reduce.whole_file import with_whole_file
+from layerbook.survey import FoundJob
+
+
+def show_path(path: Path, kind: str | None, *, as_json: bool, as_markdown: bool) -> None:
+    target = load_target(path)
+    found, run = (target, target.typical_run()) if isinstance(target, FoundJob) else (None, target)
+    job = found.job if found else None
+    with blamed_on(printable_path(path)):
+        run = of_kind(run, kind)
+    if as_json:
+        from layerbook.report.run_json import run_json
+
+        is_merged = found and found.entries[0].part_count > 1
+        output.print_json(
+            run_json(with_whole_file(run, map(load_cached, found.entries)) if found and is_merged else run, job)
+        )
+    elif as_markdown:
+        from layerbook.report.run_markdown import run_markdown
+
+        click.echo(run_markdown(run, job).encode(), nl=False)
+    else:
+        from layerbook.cli.print_run import print_run
+
+        print_run(run, job)
+    if found:
+        output.warn(Problem(rank.path, text) for rank in found.job.ranks for text in rank.problems)
+    else:
+        output.warn_of_losses(run)

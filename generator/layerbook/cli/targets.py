@@ -1,0 +1,45 @@
+"""What `show`, `whatif` and `export` are given: a file with one run, or a job in a folder or in a merged file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from layerbook.analysis.timing.scales import Scale
+from layerbook.cli.output import warn
+from layerbook.collection.discovery import list_job, printable_path
+from layerbook.collection.loader import entry_of_file, list_entries, run_of
+from layerbook.model.errors import TraceError
+from layerbook.model.run import Run
+from layerbook.model.units import listed
+from layerbook.progress import progress_bars
+from layerbook.survey import FoundJob, survey
+
+
+def load_target(path: Path, scales: tuple[Scale, ...] = ()) -> Run | FoundJob:
+    """A job's replay is that after the `scales`."""
+    if path.is_dir():
+        return job_in_folder(path, scales)
+    with entry_of_file(path) as entry:
+        reading = entry.read()
+        jobs = survey([entry], scales=scales).jobs if len(reading) > 1 else []
+        return jobs[0] if jobs else run_of(reading[0], entry)
+
+
+def job_in_folder(folder: Path, scales: tuple[Scale, ...] = ()) -> FoundJob:
+    listing = list_job(folder)
+    entries, problems = list_entries(listing)
+    with progress_bars() as progress:
+        found = survey(entries, progress, scales=scales)
+    problems += listing.problems + found.others.problems
+    warn(replace(problem, path=printable_path(folder / problem.path)) for problem in problems)
+    if len(found.jobs) == 1:
+        if others := [entry.path for entry, _ in found.others.results]:
+            warn([f"left out, as no rank of this job: {listed(others)}"])
+        return found.jobs[0]
+    if found.jobs:
+        firsts = listed([job.entries[0].path for job in found.jobs])
+        cause = f"it holds {len(found.jobs)} jobs, which begin with {firsts}; give each a folder, or build a site"
+    else:
+        cause = "this is a folder, and holds no two ranks of one job; name one trace in it"
+    raise TraceError(cause, path=printable_path(folder))

@@ -1,0 +1,2 @@
+variant: mended
+baseline: ../slow_rank/rank0.json.gz

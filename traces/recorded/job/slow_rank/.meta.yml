@@ -1,0 +1,1 @@
+variant: one slow loader
