@@ -41,6 +41,7 @@ nav:
       - manual/read.md
       - manual/predict.md
       - manual/language-models.md
+      - manual/jobs.md
       - manual/compare.md
       - manual/publish.md
       - manual/reference.md

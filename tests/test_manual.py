@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 import layerbook
+from cluster_simulation import Cluster, data_parallel
 from helpers import DATA, ROOT, build_project, cli, write
 from layerbook.plugin import Options
 from manual import MANUAL, REFERENCE, current_reference
@@ -24,6 +25,8 @@ def examples(language):
 def folder(tmp_path, monkeypatch):
     """The files that the manual speaks of."""
     names = ("my-trace.json", "before.json", "after.json", "traces/my-trace.json", "base/traces/my-trace.json")
+    job = Cluster(2, 3, data_parallel())
+    write(tmp_path, job.files("my-job/rank{}.json") | job.files("my-job-mended/rank{}.json"))
     monkeypatch.chdir(write(tmp_path, dict.fromkeys(names, TRACE.read_bytes())))
     return tmp_path
 

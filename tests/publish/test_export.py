@@ -67,8 +67,9 @@ def test_format_1_opens_whole(export, tmp_path):
     then = json.loads(gzip.decompress(export.with_name(export.name.replace("layerbook", "shown")).read_bytes()))
     cli("export", export, "-o", tmp_path / "again.json")
     for now in (shown(export), shown(tmp_path / "again.json")):
-        for key in ("format", "basis", "facts", "capture", "origins", "operators", "kernels"):
+        for key in ("format", "basis", "capture", "origins", "operators", "kernels"):
             assert now[key] == then[key]
+        assert {name: now["facts"][name] for name in then["facts"]} == then["facts"]
         for key in ("layers", "notes"):
             assert [{name: row[name] for name in old} for row, old in zip(now[key], then[key], strict=False)] == then[
                 key

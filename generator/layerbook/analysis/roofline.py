@@ -13,6 +13,7 @@ from layerbook.analysis.devices import Device, find_device
 from layerbook.model.arrays import Floats, Mask, sums_by_group
 from layerbook.model.codes import Coded
 from layerbook.model.families import HEAVY
+from layerbook.model.layers import divide
 from layerbook.model.precision import usual_spelling
 from layerbook.model.run import Run
 
@@ -82,7 +83,13 @@ class Roofs:
     @cached_property
     def _of_memory(self) -> Floats:
         is_transfer = Coded.of(self.run.values("kernel")).where(lambda name: _OFF_THE_DEVICE.match(name or ""))
-        return np.where(is_transfer, np.nan, self.run.numbers("gb_per_s") / (self.gb_per_s or np.nan))
+        # An export of a table holds only the columns that its release derived.
+        rate = (
+            self.run.numbers("gb_per_s")
+            if self.run.has("gb_per_s")
+            else divide(self.run.numbers("gflops_per_s"), self.run.numbers("intensity"))
+        )
+        return np.where(is_transfer, np.nan, rate / (self.gb_per_s or np.nan))
 
     @cached_property
     def in_cache(self) -> Mask:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from layerbook.model.finding import Prediction
+from layerbook.model.parts import Part
 
 JOB_SUFFIX = "#job"
 
@@ -24,4 +25,5 @@ class Membership(Struct, frozen=True):
     prediction: Prediction | None  # where late ranks cost enough to matter
     wait_us: float | None  # this rank's, in a mean step
     is_straggler: bool
+    cause: Part | None  # the part of the budget that makes a straggler late
     is_typical: bool  # its layers stand for the job's

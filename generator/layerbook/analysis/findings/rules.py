@@ -9,8 +9,15 @@ from layerbook.analysis.findings import doubts, generating, hot_spots, stalls, w
 from layerbook.analysis.findings.evidence import Claim, Evidence
 from layerbook.analysis.steps import step_mean
 from layerbook.model.finding import Finding, FindingKind, Prediction
+from layerbook.model.parts import Part
 
 _LEAST_SHARE = 0.01
+_RULES_OF_PARTS = {
+    Part.DATA_LOADING: ("data-loading",),
+    Part.COMPILATION: ("compilation",),
+    Part.OPERATORS: ("non-gpu-time", "slow-host-call"),
+    Part.PYTHON: ("outside-layers", "non-gpu-time"),
+}
 
 
 @dataclass(frozen=True)
@@ -70,13 +77,15 @@ def find(evidence: Evidence, only: Container[str] | None = None) -> list[Finding
             is_trifling = finding.at_stake_us is not None and finding.at_stake_us < _LEAST_SHARE * step_us
             if not (rule.kind == "fix" and is_trifling) or claim.prediction:
                 findings.append(finding)
-    return sorted(findings, key=_precedence)
+    # In a job, what a rank's own replay promises cannot come true until nobody is late. So that cause comes first.
+    job = evidence.run.membership
+    of_job = _RULES_OF_PARTS.get(job.cause, ()) if job and job.cause is not None else ("late-rank",)
 
+    def precedence(one: Finding) -> tuple[int, bool, float]:
+        at_stake_us = (one.at_stake_us or 0) if one.kind == "fix" else 0
+        return ("headline", "fix", "doubt").index(one.kind), one.rule not in of_job, -at_stake_us
 
-def _precedence(finding: Finding) -> tuple[int, bool, float]:
-    """While a rank waits for another, what its own replay promises cannot come true. So that comes first."""
-    at_stake_us = (finding.at_stake_us or 0) if finding.kind == "fix" else 0
-    return ("headline", "fix", "doubt").index(finding.kind), finding.rule != "late-rank", -at_stake_us
+    return sorted(findings, key=precedence)
 
 
 def _priced(rule: Rule, claim: Claim, evidence: Evidence) -> tuple[Finding, float]:

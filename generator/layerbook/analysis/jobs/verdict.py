@@ -32,7 +32,10 @@ def verdict_of(job: Job) -> str:
         return f"The ranks are not held against each other, because {job.declined}."
     if job.stragglers:
         who, verb = ranks_in_words(job, job.stragglers), "keeps" if len(job.stragglers) == 1 else "keep"
-        but = " But other ranks are nearly as slow, so mending only that buys little." * _buys_little(job)
+        but = (
+            " But by a replay, other ranks are nearly as slow behind their waiting, so that fix alone buys little."
+            * _buys_little(job)
+        )
         return f"{who.capitalize()} {verb} the others waiting. {_cause(job, cause_of(job))}{but}"
     if job.without_lateness_us:
         turns = [
@@ -91,6 +94,7 @@ def prediction_of(job: Job) -> Prediction | None:
 def memberships(job: Job, model: str) -> list[Membership]:
     """For each rank."""
     verdict, prediction, stragglers = verdict_of(job), prediction_of(job), set(job.stragglers)
+    cause = cause_of(job)
     return [
         Membership(
             job=job_path(job.ranks[0].path),
@@ -102,6 +106,7 @@ def memberships(job: Job, model: str) -> list[Membership]:
             prediction=prediction,
             wait_us=None if job.wait_us is None else float(job.wait_us[place]),
             is_straggler=place in stragglers,
+            cause=cause.part if cause and place in stragglers else None,
             is_typical=place == job.typical,
         )
         for place, rank in enumerate(job.ranks)
