@@ -12,6 +12,7 @@ import msgspec
 from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.result import Verdict
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.repeats import Recording, group_repeats
 from layerbook.analysis.series import mark_incomplete
 from layerbook.analysis.summary import Summary, summarise
 from layerbook.collection import cache
@@ -22,7 +23,6 @@ from layerbook.model.errors import Problem, SiteError, TraceError
 from layerbook.model.membership import Membership
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human
-from layerbook.report.addresses import change_folder, model_folder, run_folder
 from layerbook.report.assets import asset_files
 from layerbook.report.changes import Change, Pair, pairs_to_compare
 from layerbook.report.comparison.page import comparison_page, no_comparison_page
@@ -35,7 +35,7 @@ from layerbook.report.reference import reference_page
 from layerbook.report.render import Files, keep_templates_current, reload_templates
 from layerbook.report.run_page import run_page
 from layerbook.report.runs_table import Models, landing_folder
-from layerbook.report.signposts import signpost
+from layerbook.report.signposts import signposts
 from layerbook.survey import Survey, load_member, standing_for_job, survey
 
 NEAR_PAGES_LIMIT_BYTES = 800_000_000
@@ -106,6 +106,16 @@ class _Row:
     source: _Source  # of its layers
     searchable: list[Searchable]
     ranks: list[Summary] = field(default_factory=list)
+    repeats: list[_Row] = field(default_factory=list)  # the other recordings that it stands for
+
+    @property
+    def recordings(self) -> list[_Row]:
+        return [self, *self.repeats]
+
+    @property
+    def members(self) -> list[Summary]:
+        """All that has a page but no row of its own."""
+        return [*(one.summary for one in self.repeats), *(rank for one in self.recordings for rank in one.ranks)]
 
 
 def build_site(traces: Path, overrides: Path | None = None, progress: Progress = no_progress) -> Site:
@@ -115,26 +125,32 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     found = survey(entries, progress, partial(_report_of, style), f"run page {style.digest}")
     site = Site(asset_files(), problems=listing.problems + problems + found.others.problems)
     site.passed_over = found.others.passed_over
-    rows = _add_runs_and_jobs(site, found, style, progress)
+    rows = _with_repeats_joined(_add_runs_and_jobs(site, found, style, progress))
     if listing.single and not rows:
         raise SiteError(str([*site.problems, *site.passed_over, f"{traces}: it holds no run"][0]))
     runs = [row.summary for row in rows]
     mark_incomplete(runs)
 
-    pairs, problems = pairs_to_compare(runs, {rank.path: row.summary for row in rows for rank in row.ranks})
+    pairs, problems = pairs_to_compare(runs, {one.path: row.summary for row in rows for one in row.members})
     site.problems += [] if listing.single else problems
     for problem in problems:
         site.files |= no_comparison_page(problem, "baseline", overrides)
-    changes = _add_changes(site, pairs, {row.summary.path: row.source for row in rows}, style, progress)
+    changes = _add_changes(site, pairs, {row.summary.path: row for row in rows}, style, progress)
     models = _by_model(runs)
     for model, group in models.items():
-        site.files |= model_page(model, group, [one for one in changes if one.pair.new.model == model], overrides)
+        repeats = [one.summary for row in rows if row.repeats and row.summary.model == model for one in row.recordings]
+        site.files |= model_page(
+            model, group, [one for one in changes if one.pair.new.model == model], repeats, overrides
+        )
         site.landings[model] = f"{landing_folder(model, group)}/index.md"
     site.files |= overview_page(models, changes, site.problems, site.passed_over, overrides)
     site.files |= find_page([(row.summary, row.searchable) for row in rows], overrides)
-    site.files |= picker_page(models, [rank for row in rows for rank in row.ranks], overrides)
+    site.files |= picker_page(models, [one for row in rows for one in row.members], overrides)
     site.files |= reference_page(overrides)
-    site.files = _signposts(entries, rows, site, overrides) | site.files
+    site.files = (
+        signposts(entries, site.entries, {row.summary.path: row.members for row in rows}, site.files, overrides)
+        | site.files
+    )
     site.row_count = len(rows)
     cache.prune()
     return site
@@ -175,6 +191,22 @@ def _add_runs_and_jobs(site: Site, found: Survey, style: _Style, progress: Progr
     return rows
 
 
+def _with_repeats_joined(rows: list[_Row]) -> list[_Row]:
+    """The recording with the median time stands for its repeats."""
+
+    def recording(row: _Row) -> Recording:
+        run = row.summary
+        return Recording(run.path, run.facts, run.basis, run.layer_count, run.totals.flops)
+
+    joined = []
+    for group in group_repeats(rows, recording):
+        by_time = sorted(group, key=lambda row: row.summary.totals.time_us)
+        usual = by_time.pop((len(group) - 1) // 2)
+        usual.repeats, usual.summary.recordings = by_time, len(group)
+        joined.append(usual)
+    return joined
+
+
 def _report_of(style: _Style, run: Run) -> bytes:
     evidence = Evidence(run)
     # The index of layers would otherwise hold each job's as often as it has ranks.
@@ -187,22 +219,27 @@ def _report_member(style: _Style, membership: Membership | None, entry: Entry) -
     return _report_of(style, load_member(entry, membership))
 
 
-def _report_change(style: _Style, folder: str, memberships: tuple[Membership | None, ...], *entries: Entry) -> bytes:
-    base, new = map(standing_for_job, map(load_member, entries, memberships))
-    result = compare(base, new)
+def _report_change(
+    style: _Style, folder: str, base_count: int, memberships: list[Membership | None], *entries: Entry
+) -> bytes:
+    runs = list(map(standing_for_job, map(load_member, entries, memberships)))
+    result = compare(runs[:base_count], runs[base_count:])
     figures = (result.verdict, result.base_us, result.new_us, result.total_ratio)
     return msgspec.msgpack.encode(_ChangeReport(comparison_page(result, folder, style.load()), figures))
 
 
 def _add_changes(
-    site: Site, pairs: list[Pair], sources: dict[str, _Source], style: _Style, progress: Progress
+    site: Site, pairs: list[Pair], rows: dict[str, _Row], style: _Style, progress: Progress
 ) -> list[Change]:
     tasks = []
     for pair in pairs:
-        base, new = sources[pair.base.path], sources[pair.new.path]
-        entries, memberships = (base.entry, new.entry), (base.membership, new.membership)
-        work = partial(_report_change, style, pair.folder, memberships)
-        tasks.append(Task(entries, work, f"{pair.folder} {style.digest} {memberships}"))
+        base, new = rows[pair.base.path].recordings, rows[pair.new.path].recordings
+        entries, memberships = (
+            tuple(one.source.entry for one in base + new),
+            [one.source.membership for one in base + new],
+        )
+        work = partial(_report_change, style, pair.folder, len(base), memberships)
+        tasks.append(Task(entries, work, f"{pair.folder} {style.digest} {len(base)} {memberships}"))
     changes = []
     for pair, result in zip(pairs, run_tasks(tasks, "Comparing runs", progress), strict=True):
         if isinstance(result, TraceError):
@@ -213,30 +250,6 @@ def _add_changes(
         site.files |= report.files
         changes.append(Change(pair, *report.figures))
     return changes
-
-
-def _signposts(entries: list[Entry], rows: list[_Row], site: Site, overrides: Path | None) -> Files:
-    """At the addresses that a capture, a front end or a rank would have if it were a run by itself."""
-    posts: dict[str, tuple[str | None, str]] = {}
-    served = {capture: entry.path for entry in site.entries.values() for capture in entry.neighbours.captures}
-    for entry in entries:
-        if entry.neighbours.is_capture or entry.neighbours.is_front_end:
-            model = str(entry.declared["model"].value) if "model" in entry.declared else entry.model
-            target = run_folder(served[entry.file]) if entry.file in served else None
-            why = f"{entry.path} is a capture of graphs or a server's front end, and times no model by itself."
-            posts |= dict.fromkeys([run_folder(entry.path), model_folder(model)], (target, why))
-    for job, rank in ((row.summary, rank) for row in rows for rank in row.ranks):
-        why = "The ranks of a job are reported and compared together."
-        posts[model_folder(site.entries[rank.path].model)] = (run_folder(job.path), why)
-        for against in ("baseline", "previous"):
-            if f"{change_folder(job.path, against)}/index.md" in site.files:
-                posts[change_folder(rank.path, against)] = (change_folder(job.path, against), why)
-            elif against == "baseline" and rank.fact("baseline"):
-                posts[change_folder(rank.path, against)] = (run_folder(job.path), why)
-    files: Files = {}
-    for folder, (target, why) in posts.items():
-        files |= signpost(folder, target, why, overrides)
-    return files
 
 
 def _by_model(runs: list[Summary]) -> Models:

@@ -9,6 +9,8 @@ from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.align import align
 from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module, waterfall
 from layerbook.analysis.compare.folders import compare_folders
+from layerbook.analysis.compare.rows import Rows
+from layerbook.analysis.compare.verdict import Bounds
 from tracing import kineto, launch, module, op, step
 
 BLOCK = (("conv", "Conv", 1000), ("norm", "BatchNormalization", 200), ("relu", "Relu", 100))
@@ -114,7 +116,7 @@ def test_time_between_layers_can_regress(load):
         return load(kineto(*steps), f"gap{gap}")
 
     result = compare(trace(100), trace(600))
-    assert (result.verdict, result.outside_growth_us) == ("regressed", 500)
+    assert (result.verdict, result.causes) == ("regressed", [("more time goes to Python before “aten::mm”", 500)])
 
 
 def test_onnx_runtimes_fusions_are_an_improvement():
@@ -126,7 +128,7 @@ def test_onnx_runtimes_fusions_are_an_improvement():
 
 def test_max_total_fails_a_shift_of_everything():
     base, new = make_run(NET), make_run(scaled(everything=1.1))
-    assert [compare(base, new, bound).verdict for bound in (9, 10, None)] == ["regressed", "shifted", "shifted"]
+    assert [compare(base, new, Bounds(bound)).verdict for bound in (9, 10, None)] == ["regressed", "shifted", "shifted"]
 
 
 def pytorch(load, name, widths, host_us=None):
@@ -176,7 +178,7 @@ def test_runs_with_little_in_common_are_compared_by_family_only():
 
 
 def test_a_step_is_never_set_against_a_capture():
-    result = compare(make_run(NET), make_run(scaled(everything=50), basis="capture"), max_total_pct=5)
+    result = compare(make_run(NET), make_run(scaled(everything=50), basis="capture"), Bounds(5))
     assert (result.total_ratio, result.verdict, waterfall(result)) == (None, "shifted", [])
     assert "The basis differs" in " ".join(result.cautions)
 
@@ -213,16 +215,18 @@ def test_a_run_against_itself_is_unchanged(rows):
 
 
 def test_long_runs_align_across_windows():
-    rows = [(f"n{place % 700}x", "Add", 1) for place in range(7000)]
-    pairs = align(make_run(rows), make_run([*rows[:10], ("new", "Mul", 1), *rows[10:]]))
-    assert pairs == [(place, place + (place >= 10)) for place in range(7000)]
+    rows = [(f"n{place % 700}x", "Add", 1) for place in range(9000)]
+    partner = align(Rows(make_run(rows)), Rows(make_run([*rows[:10], ("new", "Mul", 1), *rows[10:]])))
+    assert partner.tolist() == [*range(10), -1, *range(10, 9000)]
 
 
 def test_folders_pair_by_path_and_then_by_configuration():
     def runs(**models):
         return [make_run(NET, facts={"model": model}, path=path) for path, model in models.items()]
 
-    result = compare_folders(runs(a="one", old="two", gone="three"), runs(a="renamed", moved="two", fresh="four"))
+    result = compare_folders(
+        runs(a="one", old="two", gone="three"), runs(a="renamed", moved="two", fresh="four"), Bounds()
+    )
     assert [(one.base.path, one.new.path) for one in result.comparisons] == [("a", "a"), ("old", "moved")]
     assert (result.missing, result.new) == (["gone"], ["fresh"])
 

@@ -80,3 +80,13 @@ def test_the_overview_puts_whole_runs_on_one_roofline(demo):
     chart = demo(".").locator("lb-chart[name=roofline]")
     assert chart.locator(".role-mark.mark-symbol path").count() >= 3
     expect(chart.locator(".role-mark.mark-line path")).to_have_count(1)  # only the V100's peaks are known
+
+
+def test_a_lasting_change_is_a_band_that_leads_to_its_comparison(visit, tmp_path):
+    files = {f"traces/c{n}.csv": layers_csv(conv3=3000 if n > 3 else 1000) for n in range(8)}
+    site = build_project(tmp_path, files | {"traces/.meta.yml": "model: net\npath_pattern: '{commit}'"})
+    page = visit(next(site.glob("models/net-*/index.html")))
+    chart = page.locator("lb-chart[name=history-1]")
+    expect(chart).to_contain_text("+30.3%")
+    chart.locator(".mark-rect.role-mark path").click(position={"x": 20, "y": 5})
+    expect(page.locator(".lb-verdict")).to_contain_text("conv3")

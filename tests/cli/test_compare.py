@@ -13,7 +13,7 @@ MILD = layers_csv(**{f"conv{n}": 1200 for n in range(6)})
     ("new", "options", "status", "said"),
     [
         (BASE, ["--check"], 0, "Unchanged"),
-        (SLOWER, [], 0, "Regressed: 1 layer is slower"),
+        (SLOWER, [], 0, "Regressed: “conv3” is slower, at 3x (+2 ms)"),
         (SLOWER, ["--check"], 1, "conv3"),
         (SHIFTED, ["--check"], 0, "cannot be told from a slower or faster machine"),
         (MILD, ["--check"], 0, "by the margins. The largest change is in convolution: +1.2 ms."),
@@ -62,3 +62,43 @@ def test_names_stay_text_in_a_job_summary(tmp_path, name):
     row = markdown.markdown(summary, extensions=["tables"]).partition("<tbody>")[2].partition("</tr>")[0]
     assert row.count("<td") == 5
     assert not any(tag in row for tag in ("<img", "<a", "<strong"))
+
+
+def test_nothing_compared_is_the_headline_and_strict_fails_on_a_missing_run(tmp_path):
+    write(tmp_path, {"a/net.csv": BASE, "b/other.csv": BASE, "c/net.csv": BASE, "c/more.csv": BASE})
+    lax, strict = (cli("compare", tmp_path / "a", tmp_path / "b", "--check", *more) for more in ([], ["--strict"]))
+    assert (lax.exit_code, strict.exit_code, lax.stdout.startswith("Nothing was compared")) == (0, 1, True)
+    assert cli("compare", tmp_path / "a", tmp_path / "c", "--strict").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("net.csv", "the job was cancelled\n"), ("run_2.json", "Traceback (most recent call last):\n  ...\n")],
+)
+def test_a_log_in_a_traces_place_is_an_unreadable_file(tmp_path, name, content):
+    write(tmp_path, {"a/net.csv": BASE, f"b/{name}": content})
+    result = cli("compare", tmp_path / "a", tmp_path / "b", "--check")
+    assert (result.exit_code, f"b/{name}" in result.stderr) == (2, True)
+
+
+def test_a_crash_does_not_pass_for_a_regression(tmp_path, monkeypatch):
+    monkeypatch.setattr("layerbook.cli.comparing.compare", lambda *_: 1 / 0)
+    write(tmp_path, {"a.csv": BASE})
+    result = cli("compare", tmp_path / "a.csv", tmp_path / "a.csv", "--check")
+    assert (result.exit_code, "ZeroDivisionError" in result.stderr) == (2, True)
+
+
+def test_a_latency_that_both_sides_inherit_is_no_measurement(tmp_path):
+    write(tmp_path, {"a.csv": BASE, "b.csv": SHIFTED, ".meta.yml": "latency_us: 20000"})
+    result = cli("compare", tmp_path / "a.csv", tmp_path / "b.csv", "--max-total", "10")
+    assert (result.exit_code, "no measurement" in result.stdout) == (1, True)
+
+
+def test_memory_that_grew_is_mentioned_and_can_fail(tmp_path):
+    table = "name,time (us),in_use_bytes\nconv,100,{}\n"
+    write(tmp_path, {"a.csv": table.format(1_000_000), "b.csv": table.format(1_500_000)})
+    results = [
+        cli("compare", tmp_path / "a.csv", tmp_path / "b.csv", "--check", *more)
+        for more in ([], ["--max-memory", "20"])
+    ]
+    assert [(one.exit_code, "from 1 MB to 1.5 MB" in one.stdout) for one in results] == [(0, True), (1, True)]

@@ -135,7 +135,7 @@ def test_a_graph_being_captured_gets_a_doubt_and_no_advice(advice):
     assert list(found) == ["distorted-times"]
 
 
-@pytest.mark.parametrize(("relu_us", "verdict"), [(400, "improved"), (4000, "regressed")])
+@pytest.mark.parametrize(("relu_us", "verdict"), [(400, "improved"), (8000, "regressed")])
 def test_following_the_advice_on_a_loader_is_no_regression_unless_layers_eat_the_saving(load, relu_us, verdict):
     def run(loader_us, relu_us):
         return load(

@@ -6,18 +6,21 @@ from collections import Counter
 
 from msgspec import Struct, structs
 
-from layerbook.analysis.breakdown import by_family
+from layerbook.analysis.breakdown import by_family, slowest
 from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.roofline import Roof
 from layerbook.analysis.serving import Serving
-from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage
+from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, typical_times
 from layerbook.model.configuration import Configuration, differences, joined
 from layerbook.model.facts import Facts, Value
 from layerbook.model.families import HEAVY
 from layerbook.model.notes import DISTORTING, PROBLEMS
-from layerbook.model.run import Basis, RowKind
+from layerbook.model.parts import Part
+from layerbook.model.run import Basis, RowKind, Run
 from layerbook.model.time_kind import TimeKind
+
+_MOST_LAYERS = 100
 
 
 class Summary(Struct):
@@ -28,6 +31,8 @@ class Summary(Struct):
     totals: Totals
     layer_count: int
     family_us: dict[str, float]  # the largest first
+    layer_us: dict[str, float]  # these two only for a run that can be in a history: its costliest layers,
+    stall_us: dict[str, float]  # and the parts of its budget in which no layer runs
     warnings: list[str]
     roof: Roof | None
     suspect_dram: bool
@@ -38,6 +43,7 @@ class Summary(Struct):
     serving: Serving | None
     incomplete: bool = False  # it lacks layers that the model has at other batch sizes
     typical_rank_path: str | None = None  # of a job
+    recordings: int = 1  # that it stands for, as the one with their median time
 
     @property
     def layers_path(self) -> str:
@@ -81,6 +87,7 @@ def summarise(evidence: Evidence) -> Summary:
         totals = structs.replace(totals, step_us=serving.per_token_us or serving.first_token_us)
     elif run.other_kinds and "latency_us" not in run.facts:  # no one kind's step stands for the run
         totals = structs.replace(totals, step_us=totals.mean_step_us)
+    has_version = "commit" in run.facts or "date" in run.facts
     return Summary(
         path=run.path,
         basis=run.basis,
@@ -89,6 +96,8 @@ def summarise(evidence: Evidence) -> Summary:
         totals=totals,
         layer_count=run.size,
         family_us={family: time for family, time in family_us if time > 0},
+        layer_us=_costliest_layers(run) if has_version else {},
+        stall_us=_stalls(evidence) if has_version else {},
         warnings=run.noted(PROBLEMS),
         roof=next(iter(evidence.roofs.used), None),
         suspect_dram=bool(undercounted_layers(evidence)),
@@ -100,6 +109,16 @@ def summarise(evidence: Evidence) -> Summary:
         distorted=bool(run.noted(DISTORTING)),
         serving=serving,
     )
+
+
+def _costliest_layers(run: Run) -> dict[str, float]:
+    names, times_us = run.values("name"), typical_times(run).tolist()
+    return {names[position]: times_us[position] for position in slowest(run, _MOST_LAYERS)}
+
+
+def _stalls(evidence: Evidence) -> dict[str, float]:
+    budget = evidence.timing.budget if evidence.timing else {}
+    return {part.label.lower(): time for part, time in budget.items() if part >= Part.QUEUED}
 
 
 def title_of(facts: Facts) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +34,14 @@ class _Commands(click.Group):
         except KeyboardInterrupt:  # click would exit with 1, which means a regression
             click.echo("Interrupted.", err=True)
             sys.exit(130)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except BrokenPipeError:  # the reader has gone. Python would try once more as it exits, and fail with 1.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(2)
+        except Exception:
+            click.echo("\n".join(map(printable, traceback.format_exc().splitlines())), err=True)
+            raise _BadInput("this is a fault in Layerbook, or of its machine; please report it") from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -43,7 +52,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Turn ML profiler output into a searchable site.
 
-    Exit status: 0 on success, 1 for a regression under `compare --check`, 2 for bad input or usage.
+    Exit status: 0 on success, 1 for a regression under `compare --check`, 2 for bad input, usage or a crash.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that we never use
 
@@ -108,24 +117,40 @@ def _percent(ctx: click.Context, param: click.Parameter, text: str | None) -> fl
     callback=_percent,
     help="Exit with 1 if the total grew by more than this. For steady hardware.",
 )
-def compare(base: Path, new: Path, as_json: bool, as_markdown: bool, check: bool, max_total: float | None) -> None:
+@click.option(
+    "--max-memory", metavar="PERCENT", callback=_percent, help="Exit with 1 if peak memory grew by more than this."
+)
+@click.option(
+    "--strict", is_flag=True, help="Exit with 1 if a run of the base has no counterpart, or nothing was compared."
+)
+def compare(
+    base: Path,
+    new: Path,
+    as_json: bool,
+    as_markdown: bool,
+    check: bool,
+    max_total: float | None,
+    max_memory: float | None,
+    strict: bool,
+) -> None:
     """Compare two traces, or two folders of them.
 
-    A regression is a layer that stands out from the shift that all layers share and from its own noise,
-    or added layers that the total has grown by. Runs in folders pair by their paths, or else by their facts.
+    A regression is a change that lengthens the step, beyond the machine's speed and the noise. In folders, repeated
+    recordings count together, and runs pair by their paths or else by their facts.
     """
     if as_json and as_markdown:
         raise click.UsageError("choose one of --json and --markdown")
     from layerbook.analysis.compare.result import Comparison
+    from layerbook.analysis.compare.verdict import Bounds
     from layerbook.cli.comparing import compare_paths, print_result
 
-    result, problems = compare_paths(base, new, max_total)
+    result, problems = compare_paths(base, new, Bounds(max_total, max_memory))
     print_result(result, as_json=as_json, as_markdown=as_markdown)
     for problem in problems:
         _BadInput(printable(str(problem))).show()
-    pairs = [result] if isinstance(result, Comparison) else result.comparisons
-    failed = any(one.exceeded_pct is not None or (check and one.verdict == "regressed") for one in pairs)
-    sys.exit(2 if problems else int(failed))
+    pairs, missing = ([result], []) if isinstance(result, Comparison) else (result.comparisons, result.missing)
+    failed = any(one.broken_bounds or (check and one.verdict == "regressed") for one in pairs)
+    sys.exit(2 if problems else int(failed or (strict and bool(missing or not pairs))))
 
 
 def _output(metavar: str, meaning: str) -> Callable[[_Command], _Command]:

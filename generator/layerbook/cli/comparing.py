@@ -10,6 +10,7 @@ import click
 from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.folders import FolderComparison, compare_folders
 from layerbook.analysis.compare.result import Comparison
+from layerbook.analysis.compare.verdict import Bounds
 from layerbook.cli.output import print_json, warn_of_losses
 from layerbook.cli.targets import load_target
 from layerbook.collection.batch import Outcomes, Progress, load_cached
@@ -21,9 +22,7 @@ from layerbook.progress import progress_bars
 from layerbook.survey import FoundJob, standing_for_job, survey
 
 
-def compare_paths(
-    base: Path, new: Path, max_total_pct: float | None
-) -> tuple[Comparison | FolderComparison, list[Problem]]:
+def compare_paths(base: Path, new: Path, bounds: Bounds) -> tuple[Comparison | FolderComparison, list[Problem]]:
     """The comparison, and the files of two folders that could not be read."""
     for path in (base, new):
         if not path.exists():
@@ -36,9 +35,13 @@ def compare_paths(
             if base.name == new.name:
                 run.path = printable_path(path)
             warn_of_losses(run)
-        return compare(runs[0], runs[1], max_total_pct), []
+        return compare(runs[0], runs[1], bounds), []
     with progress_bars() as progress:
         sides = [_runs_of_folder(folder, progress) for folder in (base, new)]
+    # A file that gives no run, where the other side has one, is a recording that failed.
+    for side, other in (sides, sides[::-1]):
+        paths = {run.path for run in other.results}
+        side.problems += [problem for problem in side.passed_over if problem.path in paths]
     problems = [
         replace(problem, path=printable_path(folder / problem.path))
         for folder, side in zip((base, new), sides, strict=True)
@@ -46,7 +49,7 @@ def compare_paths(
     ]
     if not any(side.results for side in sides) and not problems:
         raise TraceError("neither this folder nor the base holds a trace", path=printable_path(new))
-    return compare_folders(sides[0].results, sides[1].results, max_total_pct), problems
+    return compare_folders(sides[0].results, sides[1].results, bounds), problems
 
 
 def _run_of_file(file: Path) -> Run:
@@ -61,7 +64,7 @@ def _runs_of_folder(folder: Path, progress: Progress) -> Outcomes[Run]:
     found = survey(entries, progress)  # whose workers leave the larger files' readings in the cache
     runs = [load_cached(entry) for entry, _ in found.others.results]
     runs += [replace(standing_for_job(job.typical_run()), path=job.entries[0].path) for job in found.jobs]
-    return Outcomes(runs, listing.problems + problems + found.others.problems)
+    return Outcomes(runs, listing.problems + problems + found.others.problems, found.others.passed_over)
 
 
 def print_result(result: Comparison | FolderComparison, *, as_json: bool, as_markdown: bool) -> None:

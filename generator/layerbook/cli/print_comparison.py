@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module
+from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module, by_part
 from layerbook.analysis.compare.folders import FolderComparison
 from layerbook.analysis.compare.result import Comparison
 from layerbook.cli.printer import Printer
@@ -18,8 +18,8 @@ def print_comparison(result: Comparison) -> None:
     out = Printer()
     out.line(f"{result.new.path} against {result.base.path}")
     _print_verdict(out, result)
-    for title, changes in (("Family", by_family(result)), ("Module", by_module(result)), ("Kernel", by_kernel(result))):
-        if groups := [group for group in changes if group.change_us]:
+    for title, split in (("Part", by_part), ("Family", by_family), ("Module", by_module), ("Kernel", by_kernel)):
+        if groups := [group for group in split(result) if group.change_us]:
             out.line()
             rows = ([group.label, *_times(group.base_us, group.new_us, group.change_us)] for group in groups[:10])
             out.table([title if len(groups) <= 10 else f"{title} (10 of {len(groups):,})", *_TIMES], rows)
@@ -34,22 +34,23 @@ def print_folders(result: FolderComparison) -> None:
             one.new.path,
             *_times(one.base_us, one.new_us, 0)[:2],
             human(words.change_pct(one.total_ratio), "change_pct"),
+            human(one.detectable_pct, "pct"),
         ]
         for one in result.comparisons
     ]
     rows += [[status, path] for status, paths in (("missing", result.missing), ("new", result.new)) for path in paths]
     if rows:
         out.line()
-        out.table(["Verdict", "Run", *_TIMES], rows)
+        out.table(["Verdict", "Run", *_TIMES, ">Detectable"], rows)
     for one in result.comparisons:
-        if one.verdict != "unchanged":
+        if one.verdict != "unchanged" or one.cautions or len(result.comparisons) == 1:
             out.heading(one.new.path)
             _print_verdict(out, one)
 
 
 def _print_verdict(out: Printer, result: Comparison) -> None:
     out.line(words.verdict_sentence(result), _STYLES.get(result.verdict, "bold"))
-    for caution in result.cautions:
+    for caution in [words.sensitivity(result), *result.cautions]:
         out.line(f"- {caution}")
     if layers := words.explaining(result):
         out.line()

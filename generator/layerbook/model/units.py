@@ -72,3 +72,8 @@ def listed(words: list[str], most: int = 6) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def quoted(name: str) -> str:
+    """A name for a sentence. Long names differ at both ends, so the middle goes."""
+    return f"“{name if len(name) <= 70 else name[:25] + '…' + name[-44:]}”"

@@ -39,12 +39,12 @@ class Change:
     total_ratio: float | None
 
 
-def pairs_to_compare(runs: list[Summary], ranks: dict[str, Summary]) -> tuple[list[Pair], list[Problem]]:
+def pairs_to_compare(runs: list[Summary], members: dict[str, Summary]) -> tuple[list[Pair], list[Problem]]:
     """At most two for each run, so that the site does not grow with the square of their number.
 
-    `ranks` gives the job of each rank's path: to name one rank as a baseline is to name its job.
+    `members` gives the run that stands for each rank and repeat: to name one as a baseline is to name that run.
     """
-    by_path = {run.path: run for run in runs} | ranks
+    by_path = {run.path: run for run in runs} | members
     pairs, problems = [], []
     for run in runs:
         declared = str(run.fact("baseline") or run.path)

@@ -71,11 +71,16 @@ def _lines(y_scale: alt.Scale, y_axis: alt.Axis) -> alt.LayerChart:
     x = alt.X("x:Q", title="$x", scale=alt.Scale(domain=alt.ExprRef("span"), nice=False), axis=ticks)
     rows = alt.Chart(_ROWS).encode(x=x, y=alt.Y("y:Q", title="$y", scale=y_scale, axis=y_axis), color=_series())
     points = rows.mark_point(filled=True, size=60, opacity=1, cursor="pointer").encode(tooltip=_tip())
-    return alt.LayerChart(layer=[rows.mark_line(strokeWidth=2), points], height=230)
+    marks = alt.Chart(alt.NamedData("marks"))
+    bands = marks.mark_rect(fillOpacity=0.22, fill="#8a94a0", cursor="pointer").encode(
+        x="left:Q", x2="right:Q", tooltip=_tip()
+    )
+    sizes = marks.mark_text(fontWeight="bold", baseline="bottom").encode(x="middle:Q", y=alt.value(-2), text="text:N")
+    return alt.LayerChart(layer=[bands, sizes, rows.mark_line(strokeWidth=2), points], height=230)
 
 
 def lines() -> alt.LayerChart:
-    """A line for each series, with a point for each run."""
+    """A line for each series, with a point for each run, and a band where a history changes."""
     return _lines(alt.Scale(zero=True), _axis("$unit", tickCount=5))
 
 

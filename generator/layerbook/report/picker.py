@@ -14,15 +14,15 @@ from layerbook.report.runs_table import Models
 from layerbook.report.widgets import Widgets
 
 
-def picker_page(models: Models, ranks: list[Summary], overrides: Path | None) -> Files:
-    """A job is offered once, with the layers of its typical rank. Its other `ranks` answer only to a link."""
+def picker_page(models: Models, members: list[Summary], overrides: Path | None) -> Files:
+    """A job is offered with its typical rank's layers. Other ranks and repeats, the `members`, need a link."""
     runs = [
         _choice(run, label)
         for group in models.values()
         for run, label in zip(group, distinct_labels(group), strict=True)
     ]
     offered = {run.layers_path for group in models.values() for run in group}
-    runs += [_choice(run, run.path) | {"unlisted": True} for run in ranks if run.path not in offered]
+    runs += [_choice(run, run.path) | {"unlisted": True} for run in members if run.layers_path not in offered]
     return render_page("picker.md.j2", addresses.PICKER, Widgets(extra={"runs": runs}), overrides, run_count=len(runs))
 
 

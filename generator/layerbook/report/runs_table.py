@@ -21,6 +21,7 @@ TIME = Column("time_us", "Time", "us", "Step time where it is known, else the su
 RATE = Column("inputs_per_s", "Inputs per second", "number", "The batch size over the time.")
 _PLACE = Column("place", "Speed rank", "text", "Among the runs with this device, batch size and kind of time.")
 TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
+RECORDINGS = Column("recordings", "Recordings", "count", "Repeats count as one run, with their median time.")
 MFU = Column("mfu_pct", "MFU", "pct", "The step's FLOPs over what the device could do in the step's wall time.")
 TOKEN_RATE = Column("tokens_per_s", "Tokens per second", "number", "Of all requests together, in decode.")
 _SERVING = (
@@ -35,7 +36,7 @@ _SERVING = (
 
 def landing_folder(model: str, runs: list[Summary]) -> str:
     """A model with one run leads straight to it."""
-    return addresses.run_folder(runs[0].path) if len(runs) == 1 else addresses.model_folder(model)
+    return addresses.run_folder(runs[0].path) if len(runs) == runs[0].recordings == 1 else addresses.model_folder(model)
 
 
 def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
@@ -65,6 +66,7 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
         table.add(column, [run.fact(name) for run in runs], hidden=name not in (*ALWAYS_SHOWN, "world_size"))
     table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
     table.add(RATE, [None if run.incomplete or run.serving else run.inputs_per_s for run in runs], hidden=with_models)
+    table.add(RECORDINGS, [run.recordings for run in runs], hidden=all(run.recordings == 1 for run in runs))
     table.add(MFU, [run.totals.mfu_pct for run in runs], hidden=with_models)
     ranks = speed_ranks(runs) if with_models else {}
     table.add(_PLACE, ["{} of {}".format(*ranks[run.path]) if run.path in ranks else None for run in runs])

@@ -2,14 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from pathlib import Path
+from typing import NamedTuple
 
+from layerbook.analysis.summary import Summary
+from layerbook.collection.loader import Entry
 from layerbook.report import addresses
+from layerbook.report.addresses import change_folder, model_folder, run_folder
 from layerbook.report.render import Files, render_page
 from layerbook.report.widgets import Widgets
 
 
-def signpost(folder: str, target_folder: str | None, why: str, overrides: Path | None) -> Files:
-    """With no target, it leads to the overview."""
-    link = addresses.link(folder, target_folder) if target_folder else f"{addresses.root_from(folder)}index.html"
-    return render_page("signpost.md.j2", folder, Widgets(), overrides, why=why, link=link)
+class _Post(NamedTuple):
+    target: str | None  # a folder, or else the overview
+    why: str
+
+
+def signposts(
+    files: list[Entry],
+    runs: dict[str, Entry],
+    members: dict[str, list[Summary]],
+    pages: Container[str],
+    overrides: Path | None,
+) -> Files:
+    """At the addresses that something would have if it were a run by itself.
+
+    `runs` are the entries that have pages. `members` are the ranks and repeats that each row of the site stands for.
+    """
+    written: Files = {}
+    for folder, post in (_of_helpers(files, runs) | _of_members(runs, members, pages)).items():
+        link = addresses.link(folder, post.target) if post.target else f"{addresses.root_from(folder)}index.html"
+        written |= render_page("signpost.md.j2", folder, Widgets(), overrides, why=post.why, link=link)
+    return written
+
+
+def _of_helpers(files: list[Entry], runs: dict[str, Entry]) -> dict[str, _Post]:
+    served = {capture: entry.path for entry in runs.values() for capture in entry.neighbours.captures}
+    posts: dict[str, _Post] = {}
+    for entry in files:
+        if entry.neighbours.is_capture or entry.neighbours.is_front_end:
+            model = str(entry.declared["model"].value) if "model" in entry.declared else entry.model
+            why = f"{entry.path} is a capture of graphs or a server's front end, and times no model by itself."
+            post = _Post(run_folder(served[entry.file]) if entry.file in served else None, why)
+            posts |= dict.fromkeys([run_folder(entry.path), model_folder(model)], post)
+    return posts
+
+
+def _of_members(runs: dict[str, Entry], members: dict[str, list[Summary]], pages: Container[str]) -> dict[str, _Post]:
+    why = "The ranks of a job, and repeated recordings, are reported and compared together."
+    posts = {}
+    for path, member in ((path, member) for path, own in members.items() for member in own):
+        if member.path in runs and member.fact("rank") is not None:
+            posts[model_folder(runs[member.path].model)] = _Post(run_folder(path), why)
+        for against in ("baseline", "previous"):
+            together = change_folder(path, against)
+            if f"{together}/index.md" in pages:
+                posts[change_folder(member.path, against)] = _Post(together, why)
+            elif member.fact("baseline") if against == "baseline" else member.fact("commit") or member.fact("date"):
+                posts[change_folder(member.path, against)] = _Post(run_folder(path), why)
+    return posts

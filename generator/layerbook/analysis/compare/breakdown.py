@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 from layerbook.analysis.compare.result import Comparison
 from layerbook.analysis.scopes import top_modules
-from layerbook.analysis.totals import typical_times
+from layerbook.analysis.timing.timing import Timing
+from layerbook.analysis.totals import times
 from layerbook.model.kernel_names import short_kernel_name
+from layerbook.model.notes import Code
+from layerbook.model.parts import Part
 from layerbook.model.time_kind import TimeKind
 from layerbook.model.units import counted
 
 _OWN_BARS = 10
+_ROUNDING_US = 1e-3
 
 
 class GroupChange(NamedTuple):
@@ -42,17 +46,26 @@ def _grouped(base: Iterable[tuple[str, float]], new: Iterable[tuple[str, float]]
 
 
 def by_family(result: Comparison) -> list[GroupChange]:
-    return _grouped(
-        *(zip(run.values("family"), typical_times(run).tolist(), strict=True) for run in (result.base, result.new))
-    )
+    return _grouped(*(zip(run.values("family"), times(run).tolist(), strict=True) for run in (result.base, result.new)))
 
 
 def by_module(result: Comparison) -> list[GroupChange]:
     """A matched layer counts in its new module on both sides, so that a renamed module stays one."""
     old, new = (dict(zip(run.values("index"), top_modules(run), strict=True)) for run in (result.base, result.new))
-    layers = [(old[one.base_index] if one.new_index is None else new[one.new_index], one) for one in result.layers]
-    groups = _grouped(((m, one.base_us or 0) for m, one in layers), ((m, one.new_us or 0) for m, one in layers))
-    return groups if len(groups) > 1 else []
+    renamed = {one.base_index: new[one.new_index] for one in result.layers if one.new_index is not None}
+    before = (
+        (renamed.get(index, module), time)
+        for (index, module), time in zip(old.items(), times(result.base).tolist(), strict=True)
+    )
+    groups = _grouped(before, zip(new.values(), times(result.new).tolist(), strict=True))
+    return groups if len(groups) > 1 and result.layers else []
+
+
+def by_part(result: Comparison) -> list[GroupChange]:
+    """The budgets of the two steps. Empty unless both runs have one, and it is of the time that is compared."""
+    timings = [Timing.of(run, run.kind) for run in (result.base, result.new) if "latency_us" not in run.facts]
+    budgets = [[(part.label, time) for part, time in timing.budget.items()] for timing in timings if timing]
+    return _grouped(*budgets) if len(budgets) == 2 and result.total_ratio is not None else []
 
 
 def by_kernel(result: Comparison) -> list[GroupChange]:
@@ -64,22 +77,39 @@ def by_kernel(result: Comparison) -> list[GroupChange]:
 
 
 def waterfall(result: Comparison) -> list[Bar]:
-    """From the base's time to the new run's."""
+    """From the base's time to the new run's: the layers, then the parts of the budget that lie outside them."""
     if result.total_ratio is None:
         return []
-    if result.layers:
-        ranked = sorted((one for one in result.layers if one.change_us), key=lambda one: -abs(one.change_us))
-        marks = {"added": " (added)", "removed": " (removed)"}
-        bars = [Bar(one.name + marks.get(one.status, ""), one.change_us, one.family) for one in ranked[:_OWN_BARS]]
-        for kind in ("added", "removed", "matched"):
-            rest = [one for one in ranked[_OWN_BARS:] if (one.status if one.status in marks else "matched") == kind]
-            if rest:
-                bars.append(
-                    Bar(counted(len(rest), f"other {kind} {result.new.rows}"), sum(one.change_us for one in rest))
-                )
-    else:
-        bars = [Bar(group.label, group.change_us, group.label) for group in by_family(result)]
-    if result.time_kind != TimeKind.LAYERS:
-        label = "outside layers: GPU idle, less overlap" if result.host_shift else "outside layers, less overlap"
-        bars.append(Bar(label, result.new_us - result.base_us - sum(bar.change_us for bar in bars)))
+    bars = (
+        _layer_bars(result)
+        if result.layers
+        else [Bar(one.label, one.change_us, one.label) for one in by_family(result)]
+    )
+    parts = by_part(result)
+    of_layers = (Part.COMPUTE, Part.COPIES, Part.COMMUNICATION) if result.new.has("host_us") else (Part.COMPUTE,)
+    outside = [one for one in parts if one.change_us and one.label not in {part.label for part in of_layers}]
+    bars += [Bar(one.label.lower() if one.label != "Python" else one.label, one.change_us) for one in outside]
+    rest_us = result.new_us - result.base_us - sum(bar.change_us for bar in bars)
+    if result.time_kind != TimeKind.LAYERS and (not parts or abs(rest_us) > _ROUNDING_US):
+        bars.append(Bar("overlap" if parts else "outside layers, less overlap", rest_us))
+    return bars
+
+
+def _layer_bars(result: Comparison) -> list[Bar]:
+    """Of means, which add up. The layers that stand out come first; any other's change may be a disturbance."""
+    old, new = (dict(zip(run.values("index"), times(run).tolist(), strict=True)) for run in (result.base, result.new))
+    is_folded = any(run.noted({Code.FOLDED_LAYERS}) for run in (result.base, result.new))
+    marks = {"added": " (added)", "removed": " (removed)"}
+    changes = [
+        (one, one.change_us if is_folded else new.get(one.new_index, 0) - old.get(one.base_index, 0))
+        for one in result.layers
+    ]
+    ranked = sorted((entry for entry in changes if entry[1]), key=lambda entry: -abs(entry[1]))
+    own = ([entry for entry in ranked if entry[0].status != "same"] or ranked)[:_OWN_BARS]
+    bars = [Bar(one.name + marks.get(one.status, ""), change_us, one.family) for one, change_us in own]
+    shown = {id(one) for one, _ in own}
+    for status in ("slower", "faster", "added", "removed", "same"):
+        if rest := [change_us for one, change_us in ranked if one.status == status and id(one) not in shown]:
+            noun = f"other {result.new.rows}" if status == "same" else f"more {status} {result.new.rows}"
+            bars.append(Bar(counted(len(rest), noun), sum(rest)))
     return bars

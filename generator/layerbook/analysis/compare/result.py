@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from layerbook.model.parts import Part
 from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
 
@@ -22,9 +21,9 @@ class TimeChange(NamedTuple):
     change_us: float
 
 
-class Relief(NamedTuple):
-    part: Part
-    saved_us: float  # in a mean step
+class Cause(NamedTuple):
+    text: str  # a clause, such as "data loading goes from 2 ms to 60 ms a step"
+    change_us: float  # of a mean step, beyond what the machine's speed explains
 
 
 class LayerChange(Struct):
@@ -39,6 +38,8 @@ class LayerChange(Struct):
     base_host_us: float | None = None
     new_host_us: float | None = None
     on_host: bool = False  # its host time, and not its GPU time, earned it the status
+    base_shapes: str | None = None  # both only where they differ
+    new_shapes: str | None = None
 
     @property
     def change_us(self) -> float:
@@ -59,13 +60,17 @@ class Comparison:
     time_kind: TimeKind
     base_us: float
     new_us: float
-    common_shift: float | None
-    layers: list[LayerChange]  # the largest change first; empty where the runs are compared by family only
-    outside_growth_us: float | None  # where the time between layers stands out
+    scale_us: float  # the step that a change is a share of
     cautions: list[str]
+    common_shift: float | None = None
     host_shift: float | None = None  # the common shift of host times, beside that of GPU times
-    relief: Relief | None = None
-    exceeded_pct: float | None = None  # the user's bound on the total, where the total broke it
+    layers: list[LayerChange] = field(default_factory=list)  # the largest change first; none where too few match
+    causes: list[Cause] = field(default_factory=list)  # the largest first
+    excess_us: float = 0.0  # what they add to the step on balance, as far as it shows in the step
+    detectable_pct: float | None = None  # of the step, for a slowdown of one typical layer
+    family_margin_pct: float | None = None
+    recordings: tuple[int, int] = (1, 1)  # of the base and of the new run
+    broken_bounds: list[str] = field(default_factory=list)  # the user's own, each as a clause
 
     @property
     def total_ratio(self) -> float | None:

@@ -1,174 +1,143 @@
-"""Compares two runs: matches their layers, has each judged, and gives the verdict."""
+"""Compares two runs, each of one recording or of several: kind of step by kind of step, and then on balance."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import replace
 
-import numpy as np
-
-from layerbook.analysis.compare import statistics
-from layerbook.analysis.compare.align import Pairs, align
-from layerbook.analysis.compare.relief import relief_of
-from layerbook.analysis.compare.result import WORST_FIRST, Comparison, LayerChange, Status
-from layerbook.analysis.compare.verdict import outside_growth_us, verdict_of
-from layerbook.analysis.totals import totals_of, typical_times
-from layerbook.model.arrays import Floats
+from layerbook.analysis.compare.kind import LEAST_CHANGE, compare_kind
+from layerbook.analysis.compare.result import WORST_FIRST, Cause, Comparison
+from layerbook.analysis.compare.verdict import Bounds, hold_to_bounds, verdict_of
+from layerbook.analysis.findings import doubts
+from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.serving import lacks_cache, serving_of
+from layerbook.analysis.steps import mean_of_kind
+from layerbook.analysis.totals import total
+from layerbook.model.batch import DECODE, PREFILL
 from layerbook.model.configuration import Configuration
 from layerbook.model.facts import FACTS, is_named_device
-from layerbook.model.families import FAMILIES
 from layerbook.model.notes import DISTORTING, PROBLEMS, Code
-from layerbook.model.run import Run
-from layerbook.model.time_kind import TimeKind
+from layerbook.model.run import ONLY_KIND, Run
+from layerbook.model.units import counted, human
 
-_LEAST_IN_COMMON = 0.3  # of the time of the run that has more in common, and of the smaller run's layers
-_NEARLY_ALL = 0.8  # of the base's layers: with so many matched, their share of the time does not matter
-_STATUS: dict[int, Status] = {1: "slower", -1: "faster", 0: "same"}
-_BY_FAMILY = "The runs have too little in common to match their layers, so only families are compared."
-_NO_NOISE = "With under three samples of each layer there is no estimate of the noise, so margins are wider."
+_NO_BOUNDS = Bounds()
+_LEAST_STEPS_OF_NEW_KIND = 2  # a single one may be in the other recording's steps just as well, by chance
 
 
-class _Layer(NamedTuple):
-    """One side of a change. Its fields are columns."""
+def compare(base: Run | list[Run], new: Run | list[Run], bounds: Bounds = _NO_BOUNDS) -> Comparison:
+    """A list is the repeated recordings of one configuration and commit."""
+    sides = [[side] if isinstance(side, Run) else side for side in (base, new)]
+    cautions = []
+    if len(latencies := {run.fact("latency_us") for side in sides for run in side}) == 1 and None not in latencies:
+        cautions.append("Both runs have the same latency_us, which is then no measurement, and is left out.")
+        sides = [list(map(_without_latency, side)) for side in sides]
+    old, now = (_usual_first(side) for side in sides)
 
-    name: str
-    type: str | None
-    family: str
-    duration_us: float | None
-    host_us: float | None
-    number: int  # the column `index`, which a tuple cannot have as a field
+    old_kinds, new_kinds = _by_kind(old), _by_kind(now)
+    old_kinds, new_kinds = _named_like(old_kinds, new_kinds), _named_like(new_kinds, old_kinds)
+    shared = [kind for kind in new_kinds if kind in old_kinds]
+    results = [compare_kind(old_kinds[kind], new_kinds[kind]) for kind in shared] or [compare_kind(old, now)]
+    for one in results:
+        one.verdict = verdict_of(one)
+    unshared = [runs[0] for kind, runs in (old_kinds | new_kinds).items() if shared and kind not in shared]
+    result = _on_balance(results, now[0], unshared)
 
-
-def compare(base: Run, new: Run, max_total_pct: float | None = None) -> Comparison:
-    """Each kind of step is held against its namesake, and the worst result stands for the run."""
-    old_kinds, new_kinds = ({one.kind: one for one in (run, *run.other_kinds)} for run in (base, new))
-    pairs = [(old_kinds[kind], run) for kind, run in new_kinds.items() if kind in old_kinds] or [(base, new)]
-    results = [_compare_kinds(old, now, max_total_pct) for old, now in pairs]
-    worst = min(results, key=lambda result: WORST_FIRST.index(result.verdict))
+    result.cautions[:0] = cautions + _cautions(old[0], now[0]) + _doubts(old + now)
     if len(old_kinds) > 1 or len(new_kinds) > 1:
-        worst.cautions.append(_which_kinds(worst, results, [*old_kinds, *new_kinds]))
-    return worst
-
-
-def _which_kinds(shown: Comparison, results: list[Comparison], kinds: list[str]) -> str:
-    against = "" if shown.base.kind == shown.new.kind else f", against the base's {shown.base.kind}"
-    sentences = [f"These figures are for steps of the kind {shown.new.kind}{against}."]
-    sentences += [f"The kind {other.new.kind} is {other.verdict}." for other in results if other is not shown]
-    compared = {run.kind for result in results for run in (result.base, result.new)}
-    sentences += [
-        f"Only one run has the kind {kind}, which was not compared." for kind in kinds if kind not in compared
-    ]
-    return " ".join(sentences)
-
-
-def _compare_kinds(base: Run, new: Run, max_total_pct: float | None) -> Comparison:
-    result = _with_totals(base, new)
-    # A step's layers cannot be matched with a capture's, nor operators with kernels.
-    pairs = align(base, new) if (base.basis, base.rows) == (new.basis, new.rows) else []
-    if pairs and _has_enough_in_common(base, new, pairs):
-        _judge_layers(result, pairs)
-    else:
-        result.cautions.append(_BY_FAMILY)
-    result.verdict = verdict_of(result)
-    if max_total_pct is not None and (result.total_ratio or 0) > 1 + max_total_pct / 100 + 1e-12:
-        result.verdict, result.exceeded_pct = "regressed", max_total_pct
+        result.cautions.append(_which_kinds(result, results, unshared))
+    if result.verdict == "improved" and _is_doubted(old[0], now[0]):
+        result.verdict = "shifted"
+        result.cautions.insert(0, "It seems faster, but a recording that is in doubt is never called improved.")
+    for one in results:  # a bound holds for each kind, whichever is shown
+        if one is not result and bounds.total_pct is not None and (one.total_ratio or 0) > (result.total_ratio or 0):
+            hold_to_bounds(one, Bounds(bounds.total_pct))
+            result.broken_bounds += [f"in steps of the kind {one.new.kind} {text}" for text in one.broken_bounds]
+    hold_to_bounds(result, bounds)
     return result
 
 
-def _with_totals(base: Run, new: Run) -> Comparison:
-    """Wall times are compared only where both runs have one."""
-    before, after = totals_of(base), totals_of(new)
-    has_wall_time = bool(before.step_us and after.step_us)
-    return Comparison(
-        base=base,
-        new=new,
-        verdict="unchanged",
-        time_kind=TimeKind.of(base.basis, has_wall_time=has_wall_time),
-        base_us=before.time_us if has_wall_time else before.duration_us,
-        new_us=after.time_us if has_wall_time else after.duration_us,
-        common_shift=None,
-        layers=[],
-        outside_growth_us=None,
-        cautions=_cautions(base, new),
-    )
+def _without_latency(run: Run) -> Run:
+    facts = {name: fact for name, fact in run.facts.items() if name != "latency_us"}
+    return replace(run, facts=facts, other_kinds=list(map(_without_latency, run.other_kinds)))
 
 
-def _has_enough_in_common(base: Run, new: Run, pairs: Pairs) -> bool:
-    def share_of_time(run: Run, matched: list[int]) -> float:
-        return float(typical_times(run)[matched].sum() / (typical_times(run).sum() or 1))
-
-    share = max(share_of_time(base, [old for old, _ in pairs]), share_of_time(new, [now for _, now in pairs]))
-    enough_time = share >= _LEAST_IN_COMMON or len(pairs) >= _NEARLY_ALL * base.size
-    return enough_time and len(pairs) >= _LEAST_IN_COMMON * min(base.size, new.size)
+def _usual_first(recordings: list[Run]) -> list[Run]:
+    """The one with the median step stands for them all, so that its parts add up to what is shown."""
+    by_time = sorted(recordings, key=lambda run: mean_of_kind(run) or total(run, "duration_us") or 0)
+    return [by_time.pop((len(by_time) - 1) // 2), *by_time]
 
 
-def _judge_layers(result: Comparison, pairs: Pairs) -> None:
-    base, new = result.base, result.new
-    in_base, in_new = np.array(pairs).T
-    families = np.array([FAMILIES.index(family) for family in new.values("family")])[in_new]
-
-    def judged(key: str) -> statistics.Judgement:
-        return statistics.judge(_samples(base, key)[in_base], _samples(new, key)[in_new], families)
-
-    by_time = judged("duration_us")
-    by_host_time = judged("host_us") if base.has("host_us") and new.has("host_us") else None
-    result.common_shift = by_time.shift
-    result.host_shift = by_host_time.shift if by_host_time else None
-    result.layers = _changes(base, new, pairs, by_time, by_host_time or by_time)
-    result.relief = relief_of(base, new)
-    result.outside_growth_us = outside_growth_us(base, new, by_time.shift)
-    if min(_samples(run, "duration_us").shape[1] for run in (base, new)) < statistics.LEAST_STEPS:
-        result.cautions.append(_NO_NOISE)
+def _by_kind(recordings: list[Run]) -> dict[str, list[Run]]:
+    """The kinds of the first recording, each with the recordings that have it."""
+    found: dict[str, list[Run]] = {}
+    for recording in recordings:
+        serving = serving_of(recording)
+        for run in (recording, *recording.other_kinds):
+            # A loop without a cache does the job of decoding. A prefill that set things up times nothing else.
+            kind = DECODE if lacks_cache(run) else run.kind
+            sets_up = kind == PREFILL and serving and serving.may_set_up and recording.other_kinds
+            if not sets_up and (recording is recordings[0] or kind in found):
+                found.setdefault(kind, []).append(run)
+    return found
 
 
-def _samples(run: Run, key: str) -> Floats:
-    """Layers by steps. A table has one sample of each layer."""
-    return np.nan_to_num(run.samples[key] if key in run.samples else run.numbers(key)[:, None])
+def _named_like(kinds: dict[str, list[Run]], others: dict[str, list[Run]]) -> dict[str, list[Run]]:
+    """A run's only kind has no name of its own, so it takes that of the other side's kind that is nearest in size."""
+    if list(kinds) != [ONLY_KIND]:
+        return kinds
+    size = len(kinds[ONLY_KIND][0].layers)
+    return {min(others, key=lambda name: abs(len(others[name][0].layers) - size)): kinds[ONLY_KIND]}
 
 
-def _changes(
-    base: Run, new: Run, pairs: Pairs, by_time: statistics.Judgement, by_host_time: statistics.Judgement
-) -> list[LayerChange]:
-    """Every layer of both runs, the largest change first."""
-    old_layers, new_layers = _layers(base), _layers(new)
-    changes = []
-    directions = zip(pairs, by_time.direction.tolist(), by_host_time.direction.tolist(), strict=True)
-    for (in_base, in_new), own_direction, host_direction in directions:
-        old, now = old_layers[in_base], new_layers[in_new]
-        if old.duration_us is None or now.duration_us is None:
-            direction = 0
-        elif 1 in (own_direction, host_direction):  # slower by either time outweighs faster by the other
-            direction = 1
-        else:
-            direction = own_direction or host_direction
-        on_host = direction != 0 and direction != own_direction
-        changes.append(_change(now, _STATUS[direction], old, now, on_host=on_host))
-    matched_old, matched_new = {old for old, _ in pairs}, {now for _, now in pairs}
-    changes += [_change(old, "removed", old, None) for place, old in enumerate(old_layers) if place not in matched_old]
-    changes += [_change(now, "added", None, now) for place, now in enumerate(new_layers) if place not in matched_new]
-    return sorted(changes, key=lambda layer: -abs(layer.judged_times.change_us))
+def _on_balance(results: list[Comparison], new: Run, unshared: list[Run]) -> Comparison:
+    """The comparison of the kind that decides."""
+    worst = min(results, key=lambda one: (WORST_FIRST.index(one.verdict), -abs(one.excess_us) * _share(one.new)))
+    if new.generates or (len(results) == 1 and not unshared):  # prefill and decode are two workloads
+        improved = [one for one in results if one.verdict == "improved"]
+        return improved[0] if improved and worst.verdict != "regressed" else worst
+
+    # The kinds of a training loop come in a fixed mix, so each counts by its share of the steps.
+    extra = [_cause_of_kind(run, results[0], is_new=run.step_rows is new.step_rows) for run in unshared]
+    causes = [cause for cause in extra if cause]
+    balance_us = sum(one.excess_us * _share(one.new) for one in results) + sum(cause.change_us for cause in causes)
+    if abs(balance_us) <= LEAST_CHANGE * sum(one.scale_us * _share(one.new) for one in results):
+        deciding = replace(worst, excess_us=0.0)
+    else:
+        deciding = max(results, key=lambda one: one.excess_us * _share(one.new) * balance_us)
+        deciding.causes = sorted(deciding.causes + causes, key=lambda cause: -abs(cause.change_us))
+        if abs(deciding.excess_us) < abs(balance_us) or deciding.excess_us * balance_us < 0:
+            deciding.excess_us = balance_us
+    deciding.verdict = verdict_of(deciding)
+    return deciding
 
 
-def _layers(run: Run) -> list[_Layer]:
-    keys = ("index" if field == "number" else field for field in _Layer._fields)
-    return [_Layer(*row) for row in zip(*map(run.values, keys), strict=True)]
+def _share(run: Run) -> float:
+    return len(run.steps_of_kind) / len(run.steady_steps) if run.steady_steps else 1
 
 
-def _change(
-    named: _Layer, status: Status, old: _Layer | None, now: _Layer | None, *, on_host: bool = False
-) -> LayerChange:
-    return LayerChange(
-        name=named.name,
-        status=status,
-        type=named.type,
-        family=named.family,
-        base_us=old.duration_us if old else None,
-        new_us=now.duration_us if now else None,
-        base_index=old.number if old else None,
-        new_index=now.number if now else None,
-        base_host_us=old.host_us if old else None,
-        new_host_us=now.host_us if now else None,
-        on_host=on_host,
-    )
+def _cause_of_kind(run: Run, usual: Comparison, *, is_new: bool) -> Cause | None:
+    """A kind that only one side has costs what its steps take beyond the usual ones."""
+    beyond_us = (mean_of_kind(run) or 0) - (usual.new_us if is_new else usual.base_us)
+    if len(run.steps_of_kind) < _LEAST_STEPS_OF_NEW_KIND or beyond_us <= 0:
+        return None
+    steps = f"{len(run.steps_of_kind):,} of {counted(len(run.steady_steps), 'step')}"
+    what = "are of a new kind" if is_new else "were of a kind that has gone"
+    text = f"{steps} {what}, {run.kind}, which takes {human(beyond_us, 'us')} longer"
+    return Cause(text, beyond_us * _share(run) * (1 if is_new else -1))
+
+
+def _which_kinds(shown: Comparison, results: list[Comparison], unshared: list[Run]) -> str:
+    against = "" if shown.base.kind == shown.new.kind else f", against the base's {shown.base.kind}"
+    sentences = [f"These figures are for steps of the kind {shown.new.kind}{against}."]
+    sentences += [f"The kind {other.new.kind} is {other.verdict}." for other in results if other.new is not shown.new]
+    return " ".join(sentences + [f"Only one run has steady steps of the kind {run.kind}." for run in unshared])
+
+
+def _is_doubted(*runs: Run) -> bool:
+    return any(run.noted(PROBLEMS | DISTORTING) or doubts.missing_work(Evidence(run)) for run in runs)
+
+
+def _doubts(runs: list[Run]) -> list[str]:
+    return [f"{run.path}: {text}" for run in runs for text in run.noted({*PROBLEMS, *DISTORTING, Code.STANDS_FOR_JOB})]
 
 
 def _cautions(base: Run, new: Run) -> list[str]:
@@ -186,8 +155,4 @@ def _cautions(base: Run, new: Run) -> list[str]:
         )
     if base.has("gpu_us") != new.has("gpu_us"):
         cautions.append("Only one of the runs has GPU time.")
-    return cautions + [
-        f"{run.path}: {text}"
-        for run in (base, new)
-        for text in run.noted({*PROBLEMS, *DISTORTING, Code.STANDS_FOR_JOB})
-    ]
+    return cautions

@@ -1,60 +1,108 @@
-"""Which layers stand out from what all layers did. Plain functions on samples: layers by steps.
+"""Which rows took another time, beyond what the machine did and beyond the noise. Plain functions on arrays.
 
-A busy or different machine slows everything, so the shift that layers share is divided out first. A passing
-disturbance slows some steps, so a change must show in a layer's fast steps as well as in its median.
+A disturbance only ever adds time, so a row's fastest step is the best measure of it. A different machine changes all
+rows, so the shift that they share is divided out. Changes and margins are logarithms of ratios: 0.05 is about 5%.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from layerbook.model.arrays import Floats, Ints, Mask
 
-
-@dataclass(frozen=True)
-class Margins:
-    layer: float  # the factor by which a layer must stand out
-    family: float  # the factor for a whole family, since compute and memory do not slow down alike on a busy machine
-    share: float  # of the sum of layers: the least change of one layer that counts
-    joint_share: float  # the same, for many small layers together
-
-
-WITH_NOISE = Margins(layer=1.25, family=1.3, share=0.005, joint_share=0.05)
-WITHOUT_NOISE = Margins(layer=1.5, family=1.5, share=0.02, joint_share=0.10)
-LEAST_STEPS = 3  # for an estimate of the noise
-
-_FAST_PERCENTILE = 10
-_STANDARD_ERRORS = 3
+LEAST_SAMPLES = 3  # for an estimate of the noise
+_FAST_QUANTILE, _NEXT_QUANTILE = 0.1, 0.3
+_MOST_SPREAD = 0.25  # a longer way to the next step only shows that a single one was undisturbed
 _RESOLUTION_US = 1.0  # many profilers round to this
-_LEAST_OWN_CHANGE = 0.03
-_MOST_HIDDEN = 0.15  # of the sum of layers
-_STAYED_PUT = 0.1  # as a logarithm: about 10%
+_ERRORS = 3  # by which a change must exceed the uncertainty of its two times
+_SCATTERS = 5  # and the scatter between rows, which has longer tails
+_LEAST_MARGIN = 0.05
+# From how restless a machine is to how differently it may treat two families. A CPU shares its caches and cores with
+# neighbours that can stay for a whole recording, and of which the steps show little.
+_UNREST_FACTOR_OF_CPU, _UNREST_FACTOR_OF_GPU = 15, 3
+_SAME_GPU_SHIFT = 0.05  # two GPUs of one model differ by a few percent
+_WIDEST_FAMILY_MARGIN = 0.3
+_ROW_OF_FAMILY = 0.75  # one row can be as unlike its family as families are unlike each other, nearly
+BLIND_MARGIN = 0.4  # where nothing measures the noise
+_STAYED_PUT = 0.1
 _LEAST_PEERS = 3
-_LEAST_FOR_SCATTER = 10
+_LEAST_FOR_SCATTER = 6
 _LEAST_FAMILY_SHARE = 0.001
 
 
-@dataclass
-class Judgement:
-    direction: Ints  # 1 where a layer is slower, -1 where it is faster, else 0
-    shift: float
+class Measured(NamedTuple):
+    time_us: Floats
+    error: Floats | None  # None where there are too few samples
+    unrest: float  # by how much a usual step is slower than the fastest
+    lead: Floats  # of the fastest step over the next. It may be luck, such as memory that happened to be at hand
+
+    def take(self, rows: Ints) -> Measured:
+        """With NaN for the row NONE."""
+        error = None if self.error is None else np.append(self.error, np.nan)[rows]
+        return Measured(np.append(self.time_us, np.nan)[rows], error, self.unrest, np.append(self.lead, np.nan)[rows])
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:
-    """Of logarithms. Where the two middle values tie, the one nearer to no change wins."""
+    """Where the two middle values tie, the one nearer to 0 wins."""
+    if not weights.any():
+        return 0.0
     order = np.argsort(values)
     running = np.cumsum(weights[order])
     middle = (np.searchsorted(running, running[-1] * half) for half in (0.5 - 1e-9, 0.5 + 1e-9))
     return float(min((values[order[place]] for place in middle), key=abs))
 
 
+def log_ratio(after: Floats, before: Floats) -> Floats:
+    return np.log((after + 1e-3) / (before + 1e-3))
+
+
+def measure_steps(samples: Floats, varies: Mask) -> Measured:
+    """From rows by steps. Where a row's work `varies` between steps, its mean stands in for its fastest."""
+    steps, mean = samples.shape[1], samples.mean(axis=1)
+    in_order = np.sort(samples, axis=1)
+    fast_place = int(_FAST_QUANTILE * (steps - 1))
+    fast = in_order[:, fast_place]
+    if steps < LEAST_SAMPLES:
+        return Measured(np.where(varies, mean, fast), None, 0.0, np.zeros(len(fast)))
+    # Where the next fastest steps come close, the fastest was no luck. A few can agree by chance, so no row counts as
+    # steadier than the typical one.
+    spread = log_ratio(in_order[:, max(fast_place + 1, int(_NEXT_QUANTILE * (steps - 1)))], fast) / 2
+    weights = np.where(varies, 0, fast)
+    error = np.clip(spread, min(weighted_median(spread, weights), _MOST_SPREAD), _MOST_SPREAD)
+    of_mean = samples.std(axis=1, ddof=1) / np.sqrt(steps) / (mean + 1e-9)
+    unrest = weighted_median(log_ratio(np.median(samples, axis=1), fast), weights)
+    lead = np.where(varies, 0, log_ratio(in_order[:, fast_place + 1], fast))
+    return Measured(np.where(varies, mean, fast), np.where(varies, of_mean, error), unrest, lead)
+
+
+def measure_repeats(recordings: list[Measured]) -> Measured:
+    """Their rows must correspond, with NaN where one lacks a row. Each is first brought to their usual speed."""
+    if len(recordings) == 1:
+        return recordings[0]
+    times = np.array([one.time_us for one in recordings])
+    usual = np.nanmedian(times, axis=0)
+    changes = np.nan_to_num(log_ratio(times, usual))
+    speeds = np.array([weighted_median(change, usual) for change in changes])
+    time_us = np.nanmedian(times / np.exp(speeds)[:, None], axis=0)
+    unrest = float(np.median([one.unrest for one in recordings]))
+    lead = np.nanmin([one.lead for one in recordings], axis=0)
+    if len(recordings) < LEAST_SAMPLES:
+        errors = [one.error for one in recordings if one.error is not None]
+        return Measured(time_us, np.nanmax(errors, axis=0) if len(errors) == len(recordings) else None, unrest, lead)
+    # How recordings differ holds all the noise, even that which lasts for a whole run.
+    spread = np.sort(np.abs(changes - speeds[:, None]), axis=0)[-2]  # the second largest: one may be a fluke
+    error = np.maximum(spread, weighted_median(spread, time_us)) / np.sqrt(len(recordings))
+    return Measured(time_us, error, max(unrest, float(np.std(speeds)) / 2), lead)
+
+
 def shifts(change: Floats, weight: Floats, family: Ints) -> tuple[float, Floats]:
-    """The common shift, and for each layer that of its family, as logarithms.
+    """The common shift, and for each row that of its family. A row of no weight has no vote.
 
     Each family has one vote, so that a family which is most of the model cannot pass its own change off as the
-    machine's. Within a family, no layer weighs more than a typical large one, for the same reason. But where most
+    machine's. Within a family, no row weighs more than a typical large one, for the same reason. But where most
     of the time stayed put, so did the machine, however many small families moved.
     """
     own = np.full(len(change), np.nan)
@@ -63,92 +111,66 @@ def shifts(change: Floats, weight: Floats, family: Ints) -> tuple[float, Floats]
         members = (family == one) & (weight > 0)
         if not members.any():
             continue
-        median = weighted_median(
-            change[members], np.minimum(weight[members], np.percentile(weight[members], 75, method="lower"))
-        )
+        median = weighted_median(change[members], _capped(weight[members]))
         if members.sum() >= _LEAST_PEERS:
             own[family == one] = median
         if weight[members].sum() >= _LEAST_FAMILY_SHARE * weight.sum():
             votes.append(median)
             weights.append(weight[members].sum())
-    common = weighted_median(np.array(votes), np.ones(len(votes))) if votes else 0.0
-    if votes and abs(bulk := weighted_median(np.array(votes), np.array(weights))) < _STAYED_PUT < abs(common):
+    common = weighted_median(np.array(votes), np.ones(len(votes)))
+    if abs(bulk := weighted_median(np.array(votes), np.array(weights))) < min(_STAYED_PUT, abs(common)):
         common = bulk
     return common, np.where(np.isnan(own), common, own)
 
 
-def steadied(samples: Floats) -> Floats:
-    """Without the shift that the larger layers share in each step.
-
-    A machine can change its speed within a run, and the medians of two layers then come from different speeds.
-    """
-    typical = np.median(samples, axis=1)
-    larger = (typical >= np.median(typical)) & (typical > 0)
-    if larger.sum() < _LEAST_FOR_SCATTER:
-        return samples
-    speeds = np.median(samples[larger] / typical[larger, None], axis=0)
-    steady: Floats = samples / np.where(speeds > 0, speeds, 1)
-    return steady
-
-
-def standard_error(samples: Floats) -> Floats:
-    """Of the logarithm of each layer's median, from the median absolute deviation of its steps.
-
-    A few steps can agree by chance, so no layer counts as steadier than the typical one.
-    """
-    logs, steps = np.log(samples + _RESOLUTION_US), samples.shape[1]
-    deviation = np.median(np.abs(logs - np.median(logs, axis=1, keepdims=True)), axis=1)
-    typical = weighted_median(deviation, np.median(samples, axis=1) + 1e-9)
-    spread = 1.4826 * np.maximum(deviation, typical) * steps / (steps - 1)  # few samples understate it
-    error: Floats = 1.2533 * spread / np.sqrt(steps)
-    return error
+def _capped(weight: Floats) -> Floats:
+    return np.minimum(weight, np.percentile(weight, 75, method="lower"))
 
 
 def scatter(residual: Floats, weight: Floats) -> float:
-    """How far the larger layers typically stray from their families: all that single samples say of the noise."""
-    larger = np.abs(residual[weight >= np.median(weight)])
+    """How far the larger rows typically stray from their families: the noise that lasts for a whole recording."""
+    voters = weight[weight > 0]
+    larger = np.abs(residual[weight >= np.median(voters)]) if len(voters) else residual[:0]
     return 1.4826 * float(np.median(larger)) if len(larger) >= _LEAST_FOR_SCATTER else 0.0
 
 
-def judge(base: Floats, new: Floats, family: Ints) -> Judgement:
-    """Compare the samples of matched layers."""
-    has_noise = min(base.shape[1], new.shape[1]) >= LEAST_STEPS
-    margins = WITH_NOISE if has_noise else WITHOUT_NOISE
-    fast = [np.percentile(samples, _FAST_PERCENTILE, axis=1) for samples in (base, new)]
-    base, new = steadied(base), steadied(new)
-    before, after = np.median(base, axis=1), np.median(new, axis=1)
-    weight, change = np.minimum(before, after), _change(before, after)
+@dataclass
+class Judgement:
+    shift: float  # as a factor
+    excess: Floats  # each row's change beyond the common shift
+    margin: Floats  # of a row against its family
+    family_margin: float
+    direction: Ints  # 1 where a row stands out as slower, -1 as faster, else 0
+
+
+def judge(base: Measured, new: Measured, family: Ints, votes: Mask, *, on_same_gpu: bool) -> Judgement:
+    """Only rows whose work is the same have `votes` on the machine's speed."""
+    change, size_us = log_ratio(new.time_us, base.time_us), np.minimum(base.time_us, new.time_us)
+    weight = np.where(votes, size_us, 0)
     shift, of_family = shifts(change, weight, family)
-    if has_noise:
-        noise = _STANDARD_ERRORS * np.hypot(standard_error(base), standard_error(new))
+    if on_same_gpu:
+        shift = float(np.clip(shift, -_SAME_GPU_SHIFT, _SAME_GPU_SHIFT))
+    lasting = _SCATTERS * scatter(change - of_family, weight)
+    if base.error is None or new.error is None:
+        own_margin, family_margin = np.full(len(change), BLIND_MARGIN), BLIND_MARGIN
     else:
-        noise = np.full(len(base), _STANDARD_ERRORS * scatter(change - of_family, weight))
+        own_margin = _ERRORS * np.hypot(base.error, new.error)
+        unrest = max(base.unrest, new.unrest)
+        restless = _UNREST_FACTOR_OF_GPU * unrest if on_same_gpu else _UNREST_FACTOR_OF_CPU * unrest + abs(shift)
+        family_margin = float(np.clip(restless, _LEAST_MARGIN, _WIDEST_FAMILY_MARGIN))
+    rounding = np.log1p(_RESOLUTION_US / (size_us + 1e-3))
+    margin = np.maximum(np.maximum(own_margin, rounding), max(lasting, _LEAST_MARGIN, family_margin * _ROW_OF_FAMILY))
 
     def stands_out(sign: int) -> Mask:
-        by_median = _beyond(sign * change, weight, family, margins, noise)
-        found = by_median & _beyond(sign * _change(*fast), weight, family, margins, np.zeros(len(base)))
-        # A faster machine can hide a layer's slowdown wholly. But where much of the model only failed to keep up,
-        # more likely someone sped up the rest.
-        hidden = found & (sign * change <= _LEAST_OWN_CHANGE)
-        return found if sign > 0 and before[hidden].sum() <= _MOST_HIDDEN * before.sum() else found & ~hidden
+        luck = (base if sign > 0 else new).lead
+        alone = sign * change - np.maximum(sign * shift, sign * of_family) > np.maximum(
+            margin, luck + family_margin / 2
+        )
+        together = (sign * (of_family - shift) > family_margin) & (
+            sign * (change - shift) > np.maximum(family_margin / 2, rounding)
+        )
+        found: Mask = alone | together
+        return found
 
-    excess = after - np.exp(shift) * before
-    whole = np.exp(shift) * before.sum()
-    direction = (stands_out(1).astype(np.int64) - stands_out(-1)) * (np.abs(excess) > _RESOLUTION_US)
-    small = np.abs(excess) < margins.share * whole
-    joint = excess[small & (direction != 0)].sum()
-    counts = ~small | ((abs(joint) >= margins.joint_share * whole) & (direction == np.sign(joint)))
-    return Judgement(direction * counts, float(np.exp(shift)))
-
-
-def _change(before: Floats, after: Floats) -> Floats:
-    return np.log((after + 1e-3) / (before + 1e-3))
-
-
-def _beyond(change: Floats, weight: Floats, family: Ints, margins: Margins, noise: Floats) -> Mask:
-    """Whether a layer stands out from the common shift and from its family, or its whole family stands out."""
-    common, own = shifts(change, weight, family)
-    alone = change - np.maximum(common, own) > np.maximum(np.log(margins.layer), noise)
-    together = (own - common > np.log(margins.family)) & (change - common > np.maximum(np.log(margins.layer), noise))
-    beyond: Mask = alone | together
-    return beyond
+    direction = stands_out(1).astype(np.int64) - stands_out(-1)
+    return Judgement(float(np.exp(shift)), change - shift, margin, family_margin, direction)

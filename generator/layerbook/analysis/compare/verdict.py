@@ -1,57 +1,57 @@
-"""From what stands out to a verdict."""
+"""From the balance of a comparison's causes, and the user's own bounds, to a verdict."""
 
 from __future__ import annotations
 
-import numpy as np
+from typing import NamedTuple
 
-from layerbook.analysis.compare import statistics
-from layerbook.analysis.compare.result import Comparison, Status, Verdict
+from layerbook.analysis.compare.kind import LEAST_CHANGE
+from layerbook.analysis.compare.result import Comparison, Verdict
+from layerbook.analysis.totals import total
 from layerbook.model.run import Run
+from layerbook.model.units import human, significant
 
 STEADY = 0.03  # a total or a shift that moves by less has not moved
-_COSTLY = 0.02  # of the sum of layers, for added and removed ones
-_OUTSIDE_FACTOR = 1.5
-_OUTSIDE_SHARE = 0.10  # of the step
+_MORE_MEMORY = 0.05
+
+
+class Bounds(NamedTuple):
+    """In percent: growth that fails a comparison whatever caused it."""
+
+    total_pct: float | None = None
+    memory_pct: float | None = None
 
 
 def verdict_of(result: Comparison) -> Verdict:
-    # Loading ahead makes the model share its cores, so some layers may pay a little for a large saving.
-    lost_us = sum(layer.judged_times.change_us for layer in result.having("slower", "added"))
-    if result.relief and lost_us < result.relief.saved_us / 2:
-        return "improved"
-    shifts = [shift for shift in (result.common_shift, result.host_shift) if shift is not None]
-    judged = [_worse_and_better(result, shift, on_host=bool(place)) for place, shift in enumerate(shifts)]
-    if result.outside_growth_us or any(worse for worse, _ in judged):
+    least_us, growth_us = LEAST_CHANGE * result.scale_us, result.new_us - result.base_us
+    if result.excess_us > least_us:
         return "regressed"
-    growth, margin = result.new_us - result.base_us, STEADY * result.base_us
-    if any(better for _, better in judged) and growth <= margin:
+    if result.excess_us < -least_us and growth_us <= STEADY * result.base_us:
         return "improved"
-    moved = result.base.basis != result.new.basis or abs(growth) > margin or any(abs(s - 1) > STEADY for s in shifts)
+    moved = result.base.basis != result.new.basis or abs(growth_us) > STEADY * result.base_us
     return "shifted" if moved else "unchanged"
 
 
-def _worse_and_better(result: Comparison, shift: float, *, on_host: bool) -> tuple[bool, bool]:
-    excess: dict[Status, float] = dict.fromkeys(("slower", "faster", "same", "added", "removed"), 0.0)
-    whole = 0.0
-    for layer in result.layers:
-        before, after = (layer.base_host_us, layer.new_host_us) if on_host else (layer.base_us, layer.new_us)
-        if layer.status in ("added", "removed") or (before is not None and after is not None):
-            excess[layer.status] += (after or 0) - shift * (before or 0)
-            whole += shift * (before or 0)
-    costly, grown, net_added = _COSTLY * whole, sum(excess.values()), excess["added"] + excess["removed"]
-    # A layer that swallows its neighbours gets slower itself. That is no regression while they pay for it.
-    paid_for = excess["removed"] < 0 and excess["slower"] + net_added <= 0
-    has_slower = any(layer.status == "slower" and layer.on_host == on_host for layer in result.layers)
-    worse = (has_slower and not paid_for) or (net_added > costly and grown > max(costly, net_added / 2))
-    better = bool(result.having("faster")) or (net_added + excess["slower"] < -costly and grown < -costly / 2)
-    return worse, better
+def hold_to_bounds(result: Comparison, bounds: Bounds) -> None:
+    if bounds.total_pct is not None and _exceeds(result.total_ratio, bounds.total_pct):
+        result.broken_bounds.append(f"the total grew by more than the {significant(bounds.total_pct)}% allowed")
+    before, after = _peak_bytes(result.base), _peak_bytes(result.new)
+    ratio = after / before if before and after else None
+    growth = f"from {human(before, 'bytes')} to {human(after, 'bytes')}"
+    if bounds.memory_pct is not None and _exceeds(ratio, bounds.memory_pct):
+        result.broken_bounds.append(
+            f"peak memory grew {growth}, by more than the {significant(bounds.memory_pct)}% allowed"
+        )
+    elif _exceeds(ratio, 100 * _MORE_MEMORY):
+        result.cautions.append(f"Peak memory grew {growth}. To fail on that, pass --max-memory.")
+    elif bounds.memory_pct is not None and ratio is None:
+        result.cautions.append("--max-memory was not checked: both runs need memory figures for that.")
+    if result.broken_bounds:
+        result.verdict = "regressed"
 
 
-def outside_growth_us(base: Run, new: Run, shift: float) -> float | None:
-    """By how much the time between layers grew, if it stands out in typical and in fast steps, as a layer's must."""
-    before, after = ([s.outside_us for s in run.steps_of_kind if s.outside_us is not None] for run in (base, new))
-    if min(len(before), len(after)) < statistics.LEAST_STEPS or not base.step_us:
-        return None
-    expected, found = np.percentile(before, [10, 50]) * max(1, shift), np.percentile(after, [10, 50])
-    stands_out = (found > _OUTSIDE_FACTOR * expected) & (found - expected > _OUTSIDE_SHARE * base.step_us)
-    return float(np.median(after) - np.median(before)) if stands_out.all() else None
+def _exceeds(ratio: float | None, bound_pct: float) -> bool:
+    return (ratio or 0) > 1 + bound_pct / 100 + 1e-12
+
+
+def _peak_bytes(run: Run) -> float | None:
+    return run.peak_memory_bytes or total(run, "in_use_bytes")

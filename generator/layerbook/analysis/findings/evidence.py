@@ -24,7 +24,7 @@ from layerbook.model.finding import Prediction
 from layerbook.model.layers import divide
 from layerbook.model.run import Run
 from layerbook.model.trace import SourceLine
-from layerbook.model.units import counted, human, listed
+from layerbook.model.units import counted, human, listed, quoted
 
 
 class Remedy(NamedTuple):
@@ -150,8 +150,7 @@ class Evidence:
         return counted(len(positions), self.run.rows)
 
     def named(self, position: int) -> str:
-        name = self.names[position]
-        return f"“{name if len(name) <= 70 else name[:25] + '…' + name[-44:]}”"
+        return quoted(self.names[position])
 
     def main_types(self, positions: list[int]) -> str:
         """`Add and Relu`: the types that take most of these layers' time."""

@@ -16,6 +16,12 @@ from layerbook.readers.table.rows import sort_rows
 from layerbook.readers.text.grid import Grid, find_grid
 from layerbook.readers.text.jsontext import looks_like_json, parse_json
 
+_CRASH = re.compile(
+    r"Traceback \(most recent call last\)|Segmentation fault|core dumped|CUDA (?:out of memory|error)"
+    r"|^Killed$|terminate called",
+    re.MULTILINE,
+)
+
 
 def recognise(source: Source) -> bool:
     """The last reader to be asked takes all text, and says so where it finds no table."""
@@ -53,4 +59,6 @@ def find_table(source: Source) -> Grid:
         return grid
     if re.search(r"\.(csv|tsv)(\.gz)?$", source.name.lower()) and re.search(r"(?i)conv|relu", source.text.head[:500]):
         raise TraceError("it has no header row that names a layer and a duration, such as `name,duration (us)`")
+    if crash := _CRASH.search(source.text.whole):
+        raise TraceError(f"it is the log of a program that failed ({crash[0]}), and no trace; record it again")
     raise NotATraceError("it is in no known profiler format, and holds no table with a name and a duration column")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module, waterfall
+from layerbook.analysis.compare.breakdown import by_family, by_kernel, by_module, by_part, waterfall
 from layerbook.analysis.compare.folders import FolderComparison
 from layerbook.analysis.compare.result import Comparison
 from layerbook.model.time_kind import TimeKind
@@ -14,7 +14,12 @@ SCHEMA = 1
 
 
 def comparison_json(result: Comparison) -> dict[str, Any]:
-    groups = {"families": by_family(result), "modules": by_module(result), "kernels": by_kernel(result)}
+    groups = {
+        "parts": by_part(result),
+        "families": by_family(result),
+        "modules": by_module(result),
+        "kernels": by_kernel(result),
+    }
     return {
         "schema": SCHEMA,
         "base": result.base.path,
@@ -26,6 +31,9 @@ def comparison_json(result: Comparison) -> dict[str, Any]:
         "new_us": result.new_us,
         "total_ratio": result.total_ratio,
         "common_shift": result.common_shift,
+        "detectable_pct": result.detectable_pct,
+        "recordings": result.recordings,
+        "causes": [{"text": cause.text, "change_us": cause.change_us} for cause in result.causes],
         "cautions": result.cautions,
         "layers": result.layers,
         "waterfall": [{"name": bar.label, "change_us": bar.change_us} for bar in waterfall(result)],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from layerbook.analysis.compare.breakdown import GroupChange, by_family, by_kernel, by_module, waterfall
+from layerbook.analysis.compare.breakdown import GroupChange, by_family, by_kernel, by_module, by_part, waterfall
 from layerbook.analysis.compare.foresight import foresight_of
 from layerbook.analysis.compare.result import Comparison, LayerChange
 from layerbook.analysis.summary import title_of
@@ -34,6 +34,8 @@ def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> 
     for key, groups in (("family", by_family(result)), ("module", by_module(result)), ("kernel", by_kernel(result))):
         if groups:
             widgets.tables[key] = _groups_table(COLUMNS[key] if key != "kernel" else Column(key, "Kernel"), groups)
+    if parts := by_part(result):
+        widgets.tables["part"] = _groups_table(Column("part", "Part", "text", "Of the budget of a step."), parts)
     if result.layers:
         options = {"noun": f"{result.new.rows}s", "filters": ["status", "family"]}
         widgets.tables["layers"] = _layers_table(result.layers, links, Table(preview=0, options=options), judged=False)
@@ -48,6 +50,7 @@ def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> 
         model_link=addresses.link(folder, addresses.model_folder(model)),
         sides=[(title_of(run.facts), run.path, link) for run, link in zip(runs, links, strict=True)],
         sentence=words.verdict_sentence(result),
+        sensitivity=words.sensitivity(result),
         foresight=foresight_of(result),
         figures=words.figures(result),
         further=max(0, len(standing_out) - _EXPLAINING),
@@ -87,6 +90,8 @@ def _layers_table(layers: list[LayerChange], runs: list[str], table: Table, *, j
         table.add(column, [row[place] for row in times])
     table.add(CHANGE_PCT, [_relative(before, after) for before, after, _ in times])
     table.add(COLUMNS["family"], [one.family for one in layers])
+    table.add(Column("base_shape", "Base shapes", "text", "Where they differ."), [one.base_shapes for one in layers])
+    table.add(Column("new_shape", "New shapes", "text", "Where they differ."), [one.new_shapes for one in layers])
     if not judged:
         table.add(COLUMNS["type"], [one.type for one in layers], hidden=True)
         table.add(Column("base_host_us", "Base, host", "us"), [one.base_host_us for one in layers])

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from layerbook.analysis.compare.breakdown import by_family
+from layerbook.analysis.compare.breakdown import by_family, by_part
 from layerbook.analysis.compare.folders import FolderComparison
+from layerbook.analysis.compare.kind import LEAST_CHANGE
 from layerbook.analysis.compare.result import Comparison, LayerChange
 from layerbook.analysis.compare.verdict import STEADY
-from layerbook.model.units import counted, human, listed, significant
+from layerbook.model.time_kind import TimeKind
+from layerbook.model.units import counted, human, listed
 from layerbook.report.figures import Figure
+
+_MOST_CAUSES = 3
+_ENOUGH_STEPS = 10
+_ENOUGH_RECORDINGS = 5
+_AS_GOOD_AS_IT_GETS_PCT = 6
 
 
 def change_pct(ratio: float | None) -> float | None:
@@ -15,19 +22,49 @@ def change_pct(ratio: float | None) -> float | None:
 
 
 def verdict_sentence(result: Comparison) -> str:
-    total, shifts = _total(result), _shifts(result)
+    total, shifts, causes = _total(result), _shifts(result), _causes(result)
+    if result.verdict in ("regressed", "improved"):
+        shared = shifts and f"{shifts} That part may be the machine's."
+        return f"{result.verdict.capitalize()}: {causes} In all, {total}.{shared}"
+    if result.causes:
+        return (
+            f"{result.verdict.capitalize()}: {total}. Some things changed, but that decides nothing: {causes}{shifts}"
+        )
     if result.verdict == "unchanged":
         return f"Unchanged: {'no layer stands out, and ' if result.layers else ''}{total}."
-    if result.verdict != "shifted":
-        shared = shifts and f"{shifts} That part may be the machine's."
-        return f"{result.verdict.capitalize()}: {listed(_causes(result))}. In all, {total}.{shared}"
     if not result.layers:
         return f"Shifted: {total}, but without matched layers a regression cannot be told from another machine."
-    opening = f"Shifted: {total}, but {'no regression' if result.having('slower', 'faster') else 'no layer'} stands out"
     if shifts:
-        return f"{opening}.{shifts} A shift of everything cannot be told from a slower or faster machine."
+        why = "A shift of everything cannot be told from a slower or faster machine."
+        return f"Shifted: {total}, but no layer stands out.{shifts} {why}"
     most = max(_parts(result), key=lambda part: abs(part[1]))
-    return f"{opening} by the margins. The largest change is {most[0]}: {human(most[1], 'change_us')}."
+    largest = f"The largest change is {most[0]}: {human(most[1], 'change_us')}."
+    return f"Shifted: {total}, but no layer stands out by the margins. {largest}"
+
+
+def sensitivity(result: Comparison) -> str:
+    """The smallest slowdown that could have been seen, and what would lower it."""
+    if result.detectable_pct is None:
+        return "No slowdown of a layer could have been seen. Record both sides with the same profiler and options."
+    steps = min(len(run.steps_of_kind) for run in (result.base, result.new))
+    if steps < _ENOUGH_STEPS:
+        advice = (
+            f"Record {_ENOUGH_STEPS} steps or more" if steps else "Record several steps, or several such tables a side,"
+        )
+    elif min(result.recordings) < _ENOUGH_RECORDINGS:
+        advice = f"Record each side {_ENOUGH_RECORDINGS} times"
+    else:
+        advice = "Record on a quieter machine"
+    base, new = result.recordings
+    rests_on = f"From {base} and {new} recordings, a" if base + new > 2 else "A"
+    seen = (
+        f"{rests_on} slowdown of one layer would have shown from {human(result.detectable_pct, 'pct')} of the total, "
+        f"and of a whole family from {human(result.family_margin_pct, 'pct')} of its time."
+    )
+    is_at_floor = (
+        result.detectable_pct <= 100 * LEAST_CHANGE and (result.family_margin_pct or 0) < _AS_GOOD_AS_IT_GETS_PCT
+    )
+    return f"{seen} No recording would lower that." if is_at_floor else f"{seen} {advice} to lower that."
 
 
 def _shifts(result: Comparison) -> str:
@@ -39,6 +76,10 @@ def _shifts(result: Comparison) -> str:
 
 def _parts(result: Comparison) -> list[tuple[str, float]]:
     families = [(f"in {group.label}", group.change_us) for group in by_family(result)]
+    if outside := [
+        (f"in the budget's {one.label.lower()}", one.change_us) for one in by_part(result) if one.label != "Compute"
+    ]:
+        return families + outside
     return [*families, ("outside layers", result.new_us - result.base_us - sum(change for _, change in families))]
 
 
@@ -46,26 +87,29 @@ def _total(result: Comparison) -> str:
     before, after = human(result.base_us, "us"), human(result.new_us, "us")
     if result.total_ratio is None:
         return f"the totals, {before} and {after}, cannot be compared"
+    noun = (
+        "the mean step"
+        if len(result.new.steps_of_kind) > 1 and result.time_kind == TimeKind.STEP
+        else result.time_kind.noun
+    )
     if result.total_ratio == 1:
-        return f"{result.time_kind.noun} stays at {after}"
+        return f"{noun} stays at {after}"
     change = human(change_pct(result.total_ratio), "change_pct")
-    return f"{result.time_kind.noun} goes from {before} to {after} ({change})"
+    return f"{noun} goes from {before} to {after} ({change})"
 
 
-def _causes(result: Comparison) -> list[str]:
-    causes = []
-    if result.exceeded_pct is not None:
-        causes.append(f"the total grew by more than the {significant(result.exceeded_pct)}% allowed")
-    if result.relief and result.verdict == "improved":
-        causes.append(
-            f"{result.relief.part.label.lower()} takes {human(result.relief.saved_us, 'us')} less of a mean step"
-        )
-    for status in ("slower", "added", "faster", "removed")[:: 1 if result.verdict == "regressed" else -1]:
-        if count := sum(layer.status == status for layer in result.layers):
-            causes.append(f"{counted(count, result.new.rows)} {'is' if count == 1 else 'are'} {status}")
-    if result.outside_growth_us:
-        causes.append(f"the time outside layers grew by {human(result.outside_growth_us, 'us')}")
-    return causes
+def _causes(result: Comparison) -> str:
+    """Those that point the way of the verdict, and then any that go against it."""
+    sign = 1 if result.excess_us >= 0 else -1
+    if not result.excess_us and result.causes:
+        sign = 1 if result.causes[0].change_us > 0 else -1
+
+    def told(direction: int) -> list[str]:
+        causes = [cause for cause in result.causes if cause.change_us * direction > 0]
+        return [f"{cause.text} ({human(cause.change_us, 'change_us')})" for cause in causes[:_MOST_CAUSES]]
+
+    against = f" But {'; '.join(told(-sign))}." if told(-sign) else ""
+    return f"{'; '.join(result.broken_bounds + told(sign))}.{against}"
 
 
 def figures(result: Comparison) -> list[Figure]:
@@ -96,6 +140,10 @@ def status_text(layer: LayerChange) -> str:
 def folders_sentence(result: FolderComparison) -> str:
     verdicts = [one.verdict for one in result.comparisons]
     parts = [f"{verdicts.count(verdict):,} {verdict}" for verdict in dict.fromkeys(verdicts)]
-    paired = f"{counted(len(verdicts), 'run')} compared: {listed(parts)}." if parts else "No runs pair up."
+    paired = (
+        f"{counted(len(verdicts), 'run')} compared: {listed(parts)}."
+        if parts
+        else "Nothing was compared: no runs pair up."
+    )
     alone = [f"{len(paths):,} {what}" for what, paths in (("missing", result.missing), ("new", result.new)) if paths]
     return f"{paired} Without a partner: {listed(alone)}." if alone else paired

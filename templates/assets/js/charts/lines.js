@@ -19,7 +19,7 @@ CHART_KINDS.lines = (set, chart, widget) => {
   const series = [...new Set(rows.map(({ series }) => series))];
   return {
     spec: chart.log ? "log_lines" : "lines",
-    datasets: { rows },
+    datasets: { rows, marks: (chart.marks ?? []).map((mark) => ({ ...mark, middle: (mark.left + mark.right) / 2 })) },
     names: { x: sweep ? "Batch size" : "Run, oldest first", y: chart.y, unit: columns[0].unit },
     params: {
       span: [places[0] - margin, places.at(-1) + margin],
@@ -29,6 +29,6 @@ CHART_KINDS.lines = (set, chart, widget) => {
     },
     series,
     colours: sweep ? series.map(() => "") : ["text", ...series.slice(1)],
-    hint: sweep ? "Click a point for its run." : "Click a point for what changed there.",
+    hint: sweep ? "Click a point for its run." : `Click a point for what changed there.${chart.marks?.length ? " Bands are lasting changes." : ""}`,
   };
 };

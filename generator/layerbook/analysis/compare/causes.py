@@ -1,0 +1,80 @@
+"""From the layers that stand out to causes, each with what it adds to a step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from layerbook.analysis.compare import work
+from layerbook.analysis.compare.layers import Change, Judged, Matched
+from layerbook.analysis.compare.result import Cause
+from layerbook.analysis.compare.rows import Rows
+from layerbook.model.arrays import Floats, Ints, Mask
+from layerbook.model.units import counted, human, quoted
+
+_LEAST_NET_SHARE = 0.01  # of the step, for added and removed layers
+
+
+def layer_causes(matched: Matched, judged: Judged, step_us: float, *, on_host: bool) -> list[Cause]:
+    """With `on_host`, the times are those of launching a device's work."""
+    causes, where = [], " on the host" * on_host
+    excess_us, changed = judged.layers.excess_us, matched.work.differs & (not on_host)
+    for sign, slower, more in ((1, "slower", "more"), (-1, "faster", "less")):
+        if len(places := _by_size(excess_us, changed & (sign * excess_us > 0))):
+            text = f"{_subject(matched, places, 'does', 'do')} {_work(matched, places, more)}"
+            causes.append(Cause(text, float(excess_us[places].sum())))
+        if len(places := _by_size(excess_us, ~changed & (sign * excess_us > 0))):
+            text = f"{_subject(matched, places, 'is', 'are')} {slower}{where}{_by_how_much(judged, places)}"
+            causes.append(Cause(text, float(excess_us[places].sum())))
+        if judged.gaps and len(places := _by_size(judged.gaps.excess_us, sign * judged.gaps.excess_us > 0)):
+            name = quoted(matched.new.rows.values("name")[matched.in_new[places[0]]])
+            text = f"{more} time goes to Python{', most' * (len(places) > 1)} before {name}"
+            causes.append(Cause(text, float(judged.gaps.excess_us[places].sum())))
+    return causes + _added_and_removed(matched, judged, step_us, where)
+
+
+def _by_size(excess_us: Floats, chosen: Mask) -> Ints:
+    places = np.flatnonzero(chosen)
+    return places[np.argsort(-np.abs(excess_us[places]), kind="stable")]
+
+
+def _subject(matched: Matched, places: Ints, one: str, several: str) -> str:
+    """`“conv3” is`, or `12 matmul layers are`."""
+    rows, positions = matched.new.rows, matched.in_new[places].tolist()
+    if len(positions) == 1:
+        return f"{quoted(rows.values('name')[positions[0]])} {one}"
+    return f"{_group(rows, positions)} {several}"
+
+
+def _group(rows: Rows, positions: list[int]) -> str:
+    all_families = rows.values("family")
+    families = {all_families[position] for position in positions} - {"other"}
+    is_one_family = len(families) == 1 and all(all_families[position] in families for position in positions)
+    return counted(len(positions), f"{families.pop()} {rows.run.rows}" if is_one_family else rows.run.rows)
+
+
+def _work(matched: Matched, places: Ints, more: str) -> str:
+    base, new, in_base, in_new = matched.base.rows, matched.new.rows, matched.in_base[places], matched.in_new[places]
+    what = work.describe(base, new, list(zip(in_base.tolist(), in_new.tolist(), strict=True)))
+    amount = work.amount(base, new, in_base, in_new)
+    return f"{more} work, {amount}: {what}" if amount else f"other work: {what}"
+
+
+def _by_how_much(judged: Judged, places: Ints) -> str:
+    expected_us = judged.shift * float(judged.layers.base_us[places].sum())
+    return f", at {human(float(judged.layers.new_us[places].sum()) / expected_us, 'ratio')}" if expected_us else ""
+
+
+def _added_and_removed(matched: Matched, judged: Judged, step_us: float, where: str) -> list[Cause]:
+    sorts: list[Change] = [judged.layers, *filter(None, [judged.gaps])]
+    added_us, removed_us = sum(one.added_us for one in sorts), sum(one.removed_us for one in sorts)
+    # Where layers took the place of others, their difference is uncertain, though less so than that of two families.
+    least_us = max(_LEAST_NET_SHARE * step_us, np.expm1(judged.family_margin / 2) * min(added_us, removed_us))
+    if abs(added_us - removed_us) <= least_us:
+        return []
+    counts = ((matched.new.rows, matched.added, "added"), (matched.base.rows, matched.removed, "removed"))
+    changes = [
+        f"{_group(rows, places.tolist())} {'is' if len(places) == 1 else 'are'} {what}"
+        for rows, places, what in counts
+        if len(places)
+    ]
+    return [Cause(" and ".join(changes) + where, added_us - removed_us)]

@@ -1,0 +1,142 @@
+"""Compares one kind of step: finds the causes of a change, and weighs them against each other."""
+
+from __future__ import annotations
+
+from statistics import fmean
+
+import numpy as np
+
+from layerbook.analysis.compare import stalls
+from layerbook.analysis.compare.causes import layer_causes
+from layerbook.analysis.compare.layers import Judged, Matched, Side
+from layerbook.analysis.compare.listing import layer_changes
+from layerbook.analysis.compare.result import Cause, Comparison
+from layerbook.analysis.compare.rows import Rows
+from layerbook.analysis.compare.statistics import BLIND_MARGIN
+from layerbook.analysis.steps import mean_of_kind
+from layerbook.analysis.timing.timing import Timing
+from layerbook.analysis.totals import total
+from layerbook.model.arrays import Ints
+from layerbook.model.notes import Code
+from layerbook.model.run import Run
+from layerbook.model.time_kind import TimeKind
+
+LEAST_CHANGE = 0.02  # of the step: causes that add less on balance are no change
+_LEAST_IN_COMMON = 0.3  # of the time of the run that has more in common
+_NEARLY_ALL = 0.8  # of the base's layers: with so many matched, their share of the time does not matter
+_OVERHEADS = (Code.NO_MODULES, Code.NO_SHAPES, Code.NO_MEMORY)  # each option of the profiler slows the host
+
+_UNMATCHED = "The runs have too little in common to match their layers, so only families and the budget are compared."
+_NO_NOISE = "With under three samples of each layer there is no estimate of the noise, so margins are wider."
+_OTHER_OPTIONS = "The runs were recorded with other options, which slow the host, so its time is not judged."
+
+
+def compare_kind(base: list[Run], new: list[Run]) -> Comparison:
+    """Each side is the recordings of one kind of step. The first of each is the one whose figures are shown."""
+    result = _with_totals(base[0], new[0])
+    result.recordings = (len(base), len(new))
+    # A step's layers cannot be matched with a capture's, nor operators with kernels.
+    if (base[0].basis, base[0].rows) != (new[0].basis, new[0].rows):
+        result.cautions.append(_UNMATCHED)
+        return result
+    folded = any(run.noted({Code.FOLDED_LAYERS}) for run in (*base, *new))
+    matched = Matched(*(Side([Rows(run, folded) for run in side]) for side in (base, new)))
+    if not _has_enough_in_common(matched):
+        result.cautions.append(_UNMATCHED)
+        result.causes = stalls.part_causes(matched.base, matched.new, result.base_us, 1, BLIND_MARGIN)
+        result.excess_us = _within(sum(cause.change_us for cause in result.causes), result.new_us - result.base_us)
+    elif matched.base.rows.on_device and matched.new.rows.on_device:
+        _judge_with_device(result, matched)
+    else:
+        _judge_on_host(result, matched)
+    result.causes.sort(key=lambda cause: -abs(cause.change_us))
+    return result
+
+
+def _with_totals(base: Run, new: Run) -> Comparison:
+    """Means, so that stalls count and parts add up. Wall times are compared only where both runs have one."""
+    before, after = mean_of_kind(base), mean_of_kind(new)
+    kind = TimeKind.of(base.basis, has_wall_time=bool(before and after))
+    if not (before and after):
+        before, after = total(base, "duration_us") or 0.0, total(new, "duration_us") or 0.0
+    return Comparison(base, new, "unchanged", kind, before, after, scale_us=before, cautions=[])
+
+
+def _has_enough_in_common(matched: Matched) -> bool:
+    def share_of_time(rows: Rows, chosen: Ints) -> float:
+        times_us = np.nan_to_num(rows.sums("duration_us"))
+        return float(times_us[chosen].sum() / (times_us.sum() or 1))
+
+    share = max(share_of_time(matched.base.rows, matched.in_base), share_of_time(matched.new.rows, matched.in_new))
+    return share >= _LEAST_IN_COMMON or len(matched.in_new) >= _NEARLY_ALL * matched.base.rows.size
+
+
+def _has_same_overhead(result: Comparison) -> bool:
+    before, after = ([bool(run.noted({code})) for code in _OVERHEADS] for run in (result.base, result.new))
+    if result.base.format == "pytorch" and before != after:
+        result.cautions.append(_OTHER_OPTIONS)
+        return False
+    return True
+
+
+def _judge_on_host(result: Comparison, matched: Matched) -> None:
+    """Layers and the gaps between them make up the step, so each change of theirs is one of the step's."""
+    judged = matched.judge(lambda rows: rows.time_samples, with_gaps=_has_same_overhead(result), follows_work=True)
+    if matched.base.rows.timing:  # on a busy machine, most of a mean step is the time of other programs
+        result.scale_us = min(result.base_us, judged.whole_us + stalls.stalled_us(matched.base)) * judged.shift
+    result.causes = layer_causes(matched, judged, result.scale_us, on_host=False)
+    result.causes += stalls.part_causes(matched.base, matched.new, result.base_us, judged.shift, judged.family_margin)
+    result.excess_us = sum(cause.change_us for cause in result.causes)
+    _add_layers(result, matched, judged, None)
+
+
+def _judge_with_device(result: Comparison, matched: Matched) -> None:
+    """Host and device run side by side, so a change of either counts only as far as the step shows it."""
+    is_same_gpu = result.base.fact("device") == result.new.fact("device")
+    device = matched.judge(lambda rows: rows.time_samples, with_gaps=False, follows_work=True, on_same_gpu=is_same_gpu)
+    host = matched.judge(lambda rows: rows.host_samples, with_gaps=True, follows_work=False)
+    before, after = matched.base.rows.timing, matched.new.rows.timing
+
+    host_causes = layer_causes(matched, host, result.base_us, on_host=True) if _has_same_overhead(result) else []
+    if before and after and (blocking := stalls.blocking_cause(before, after)):
+        host_causes.append(blocking)
+    old_idle_us, new_idle_us = _idle_us(before, result.base), _idle_us(after, result.new)
+    host_causes = _as_far_as_shown(host_causes, new_idle_us - host.shift * old_idle_us, result.base_us)
+
+    result.causes = layer_causes(matched, device, result.base_us, on_host=False) + host_causes
+    result.causes += stalls.part_causes(matched.base, matched.new, result.base_us, host.shift, host.family_margin)
+    # Where the host sets the pace, its speed is the step's. But a faster host earns a slower device no blame.
+    expected_us = device.shift * (result.base_us - old_idle_us) + max(1, host.shift) * old_idle_us
+    balance_us = sum(cause.change_us for cause in result.causes)
+    growth_us = result.new_us - (expected_us if balance_us > 0 else result.base_us)
+    result.excess_us, result.host_shift = _within(balance_us, growth_us), host.shift
+    _add_layers(result, matched, device, host if host_causes else None)
+
+
+def _idle_us(timing: Timing | None, run: Run) -> float:
+    """In which the device waits for the host's operators and Python. Exports of format 1 have no budget."""
+    if timing:
+        return sum(timing.budget.get(part, 0) for part in stalls.HOST_PARTS)
+    return fmean([step.gpu_idle_us or 0 for step in run.steps_of_kind] or [0])
+
+
+def _as_far_as_shown(causes: list[Cause], idle_growth_us: float, step_us: float) -> list[Cause]:
+    """Time on the host that the device hides costs nothing."""
+    on_host_us = sum(cause.change_us for cause in causes)
+    shown_us = _within(on_host_us, idle_growth_us)
+    if abs(shown_us) < LEAST_CHANGE * step_us or not shown_us:
+        return []
+    return [cause._replace(change_us=cause.change_us * shown_us / on_host_us) for cause in causes]
+
+
+def _within(change_us: float, bound_us: float) -> float:
+    """The one nearer to 0; and 0 where they point in different directions."""
+    return min(change_us, bound_us, key=abs) if change_us * bound_us > 0 else 0.0
+
+
+def _add_layers(result: Comparison, matched: Matched, own: Judged, host: Judged | None) -> None:
+    result.common_shift, result.layers = own.shift, layer_changes(matched, own, host)
+    result.family_margin_pct = 100 * float(np.expm1(own.family_margin))
+    result.detectable_pct = 100 * max(LEAST_CHANGE, own.detectable_us / result.scale_us) if result.scale_us else None
+    if not own.has_noise:
+        result.cautions.append(_NO_NOISE)

@@ -1,0 +1,187 @@
+"""Judges each layer of one kind of step: its own time, its time on the host, and the Python that leads up to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from layerbook.analysis.compare import statistics
+from layerbook.analysis.compare.align import align
+from layerbook.analysis.compare.rows import Rows
+from layerbook.analysis.compare.statistics import Judgement, Measured
+from layerbook.analysis.compare.work import WorkChange, work_change
+from layerbook.model.arrays import NONE, Floats, Ints, Mask
+from layerbook.model.families import FAMILIES
+
+_PYTHON = len(FAMILIES)  # the gaps between layers are a family of their own
+_LEAST_SHARE, _LEAST_JOINT_SHARE = 0.005, 0.02  # of all the rows' time: for one row to count, or many small ones
+_BLIND_FACTOR = 4  # on both, where nothing measures the noise
+_MOST_HIDDEN = 0.15  # of all the rows' time
+_LEAST_OWN_CHANGE = 1.03
+_FEW_VOTERS = 0.2  # of the time
+
+Read = Callable[[Rows], Floats | None]
+
+
+class Side:
+    """The recordings of one side, as one. Its rows are those of the first, which stands for them all."""
+
+    def __init__(self, recordings: list[Rows]) -> None:
+        self.rows, self.recordings = recordings[0], recordings
+
+    @cached_property
+    def _partners(self) -> list[Ints]:
+        return [np.arange(self.rows.size), *(align(other, self.rows) for other in self.recordings[1:])]
+
+    def measure(self, read: Read) -> Measured | None:
+        measured = []
+        for rows, partner in zip(self.recordings, self._partners, strict=True):
+            if (samples := read(rows)) is None:
+                return None
+            measured.append(statistics.measure_steps(samples, rows.varies).take(partner))
+        return statistics.measure_repeats(measured)
+
+
+class Change(NamedTuple):
+    """Of one sort of time. Arrays are by matched pair."""
+
+    base_us: Floats  # as they were judged: in the fastest steps
+    new_us: Floats
+    excess_us: Floats  # beyond the machine's shift; 0 for a row that does not stand out
+    added_us: float
+    removed_us: float  # at the new machine's speed
+
+
+@dataclass
+class Judged:
+    """Of the layers on one processor, and on the host of the gaps before them."""
+
+    layers: Change
+    gaps: Change | None
+    shift: float
+    family_margin: float
+    detectable_us: float  # the least slowdown of a typical layer that would have stood out
+    whole_us: float  # of the base, undisturbed
+    has_noise: bool
+
+
+class Matched:
+    def __init__(self, base: Side, new: Side) -> None:
+        self.base, self.new = base, new
+        partner = align(base.rows, new.rows)
+        self.in_new, self.added = np.flatnonzero(partner != NONE), np.flatnonzero(partner == NONE)
+        self.in_base = partner[self.in_new]
+        self.removed = np.setdiff1d(np.arange(base.rows.size), self.in_base)
+
+    @cached_property
+    def work(self) -> WorkChange:
+        return work_change(self.base.rows, self.new.rows, self.in_base, self.in_new)
+
+    @cached_property
+    def _family(self) -> Ints:
+        return np.array(list(map(FAMILIES.index, self.new.rows.values("family"))), np.int64)[self.in_new]
+
+    def judge(self, read: Read, *, with_gaps: bool, follows_work: bool, on_same_gpu: bool = False) -> Judged:
+        """`follows_work` says that these times grow with a layer's work, as launching a kernel does not."""
+        count = len(self.in_new)
+        sorts = [read, *([lambda rows: rows.gap_samples] * with_gaps)]
+        measured = [(old, now) for one in sorts if (old := self.base.measure(one)) and (now := self.new.measure(one))]
+        base = _joined([old for old, _ in measured], self.in_base)
+        new = _joined([now for _, now in measured], self.in_new)
+        no_gaps = np.zeros(count * (len(measured) - 1), bool)
+        family = np.append(self._family, no_gaps + _PYTHON)
+        changed = np.append(self.work.differs & follows_work, no_gaps)
+        # A collective's time is mostly that of other ranks.
+        votes = ~changed & (family != FAMILIES.index("communication")) & self._is_timed(len(measured))
+        judgement = statistics.judge(base, new, family, votes, on_same_gpu=on_same_gpu)
+        excess_us = new.time_us - judgement.shift * base.time_us
+        stands_out = judgement.direction != 0
+        if changed.any():
+            knows_machine = on_same_gpu or base.time_us[votes].sum() >= _FEW_VOTERS * base.time_us.sum()
+            ratio = np.append(self.work.ratio, no_gaps + np.nan)
+            stands_out, excess_us = _with_priced_work(
+                judgement, base, changed, ratio, stands_out, excess_us, knows_machine=knows_machine
+            )
+        has_noise = base.error is not None and new.error is not None
+        least_us = judgement.shift * base.time_us.sum() * (1 if has_noise else _BLIND_FACTOR)
+        stands_out &= self._is_timed(len(measured)) & ~_hidden(base, new, excess_us, stands_out & ~changed)
+        excess_us = np.where(_worth_counting(stands_out, excess_us, least_us), excess_us, 0)
+
+        changes = [
+            Change(
+                base_us=old.time_us[self.in_base],
+                new_us=now.time_us[self.in_new],
+                excess_us=excess_us[place * count :][:count],
+                added_us=float(now.time_us[self.added].sum()),
+                removed_us=float(old.time_us[self.removed].sum()) * judgement.shift,
+            )
+            for place, (old, now) in enumerate(measured)
+        ]
+        visible_us = np.maximum(np.expm1(judgement.margin) * judgement.shift * base.time_us, _LEAST_SHARE * least_us)
+        return Judged(
+            layers=changes[0],
+            gaps=changes[1] if len(changes) > 1 else None,
+            shift=judgement.shift,
+            family_margin=judgement.family_margin,
+            detectable_us=statistics.weighted_median(visible_us, base.time_us),
+            whole_us=float(sum(old.time_us.sum() for old, _ in measured)),
+            has_noise=has_noise,
+        )
+
+    def _is_timed(self, sorts: int) -> Mask:
+        known = self.base.rows.sums("duration_us")[self.in_base] + self.new.rows.sums("duration_us")[self.in_new]
+        return np.tile(~np.isnan(known), sorts)
+
+
+def _joined(sorts: list[Measured], rows: Ints) -> Measured:
+    """Some rows of each sort of time, one sort after the other."""
+    times_us, errors, unrests, leads = zip(*(one.take(rows) for one in sorts), strict=True)
+    error = None if errors[0] is None else np.concatenate(errors)
+    return Measured(np.concatenate(times_us), error, unrests[0], np.concatenate(leads))
+
+
+def _with_priced_work(
+    judgement: Judgement,
+    base: Measured,
+    changed: Mask,
+    ratio: Floats,
+    stands_out: Mask,
+    excess_us: Floats,
+    *,
+    knows_machine: bool,
+) -> tuple[Mask, Floats]:
+    """A change of work costs what it would at the base's rate, unless the measured time says otherwise."""
+    # With no layer left to show the machine's speed, a time proves little.
+    margin = judgement.margin + (0 if knows_machine else statistics.BLIND_MARGIN)
+    expected = np.log(ratio)
+    is_priced = changed & (np.abs(judgement.excess - expected) <= margin) & (np.abs(expected) > 0)
+    # But a time that moved the other way, however noisy, does not confirm it.
+    is_priced &= (judgement.excess * expected > 0) | (not knows_machine)
+    is_measured = changed & (np.abs(judgement.excess) > margin)
+    priced_us = judgement.shift * base.time_us * (ratio - 1)
+    return np.where(changed, is_priced | is_measured, stands_out), np.where(is_priced, priced_us, excess_us)
+
+
+def _hidden(base: Measured, new: Measured, excess_us: Floats, stands_out: Mask) -> Mask:
+    """The rows that stand out only against the machine's shift, where that is likelier the work of someone's fix.
+
+    A faster machine can hide a layer's slowdown wholly. But where much of the model only failed to keep up, more
+    likely someone sped up the rest. And nothing is faster that takes longer.
+    """
+    slower = stands_out & (excess_us > 0) & (new.time_us <= _LEAST_OWN_CHANGE * base.time_us)
+    faster = stands_out & (excess_us < 0) & (_LEAST_OWN_CHANGE * new.time_us >= base.time_us)
+    hidden: Mask = faster | (slower & (base.time_us[slower].sum() > _MOST_HIDDEN * base.time_us.sum()))
+    return hidden
+
+
+def _worth_counting(stands_out: Mask, excess_us: Floats, whole_us: float) -> Mask:
+    """Among thousands of small rows, some always stand out by chance, in both directions."""
+    small = np.abs(excess_us) < _LEAST_SHARE * whole_us
+    joint_us = excess_us[small & stands_out].sum()
+    together = (abs(joint_us) >= _LEAST_JOINT_SHARE * whole_us) & (np.sign(excess_us) == np.sign(joint_us))
+    counts: Mask = stands_out & (~small | together)
+    return counts
