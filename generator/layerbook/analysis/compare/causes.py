@@ -12,24 +12,33 @@ from layerbook.model.arrays import Floats, Ints, Mask
 from layerbook.model.units import counted, human, quoted
 
 _LEAST_NET_SHARE = 0.01  # of the step, for added and removed layers
+# Of the step, times the family margin. On a restless CPU, a few layers can take three times as long for a whole
+# recording, as when the allocator hands out fresh pages in every step.
+_LUCK_OF_RECORDING = 0.12
+
+
+def luck_us(judged: Judged, step_us: float) -> float:
+    """A cause that rests on times alone must be larger than this."""
+    return _LUCK_OF_RECORDING * judged.family_margin * step_us
 
 
 def layer_causes(matched: Matched, judged: Judged, step_us: float, *, on_host: bool) -> list[Cause]:
     """With `on_host`, the times are those of launching a device's work."""
-    causes, where = [], " on the host" * on_host
+    of_work, of_time, where = [], [], " on the host" * on_host
     excess_us, changed = judged.layers.excess_us, matched.work.differs & (not on_host)
     for sign, slower, more in ((1, "slower", "more"), (-1, "faster", "less")):
         if len(places := _by_size(excess_us, changed & (sign * excess_us > 0))):
             text = f"{_subject(matched, places, 'does', 'do')} {_work(matched, places, more)}"
-            causes.append(Cause(text, float(excess_us[places].sum())))
+            of_work.append(Cause(text, float(excess_us[places].sum())))
         if len(places := _by_size(excess_us, ~changed & (sign * excess_us > 0))):
             text = f"{_subject(matched, places, 'is', 'are')} {slower}{where}{_by_how_much(judged, places)}"
-            causes.append(Cause(text, float(excess_us[places].sum())))
+            of_time.append(Cause(text, float(excess_us[places].sum())))
         if judged.gaps and len(places := _by_size(judged.gaps.excess_us, sign * judged.gaps.excess_us > 0)):
             name = quoted(matched.new.rows.values("name")[matched.in_new[places[0]]])
             text = f"{more} time goes to Python{', most' * (len(places) > 1)} before {name}"
-            causes.append(Cause(text, float(judged.gaps.excess_us[places].sum())))
-    return causes + _added_and_removed(matched, judged, step_us, where)
+            of_time.append(Cause(text, float(judged.gaps.excess_us[places].sum())))
+    beyond_luck = [cause for cause in of_time if abs(cause.change_us) > luck_us(judged, step_us)]
+    return of_work + beyond_luck + _added_and_removed(matched, judged, step_us, where)
 
 
 def _by_size(excess_us: Floats, chosen: Mask) -> Ints:

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from layerbook.analysis.compare import stalls
-from layerbook.analysis.compare.causes import layer_causes
+from layerbook.analysis.compare.causes import layer_causes, luck_us
 from layerbook.analysis.compare.layers import Judged, Matched, Side
 from layerbook.analysis.compare.listing import layer_changes
 from layerbook.analysis.compare.result import Cause, Comparison
@@ -105,8 +105,10 @@ def _judge_with_device(result: Comparison, matched: Matched) -> None:
 
     result.causes = layer_causes(matched, device, result.base_us, on_host=False) + host_causes
     result.causes += stalls.part_causes(matched.base, matched.new, result.base_us, host.shift, host.family_margin)
-    # Where the host sets the pace, its speed is the step's. But a faster host earns a slower device no blame.
-    expected_us = device.shift * (result.base_us - old_idle_us) + max(1, host.shift) * old_idle_us
+    # Where the host sets the pace, its speed is the step's. But a faster host earns a slower device no blame,
+    # and on one model of GPU a step that is no longer is no regression.
+    device_shift = max(1, device.shift) if is_same_gpu else device.shift
+    expected_us = device_shift * (result.base_us - old_idle_us) + max(1, host.shift) * old_idle_us
     balance_us = sum(cause.change_us for cause in result.causes)
     growth_us = result.new_us - (expected_us if balance_us > 0 else result.base_us)
     result.excess_us, result.host_shift = _within(balance_us, growth_us), host.shift
@@ -137,6 +139,7 @@ def _within(change_us: float, bound_us: float) -> float:
 def _add_layers(result: Comparison, matched: Matched, own: Judged, host: Judged | None) -> None:
     result.common_shift, result.layers = own.shift, layer_changes(matched, own, host)
     result.family_margin_pct = 100 * float(np.expm1(own.family_margin))
-    result.detectable_pct = 100 * max(LEAST_CHANGE, own.detectable_us / result.scale_us) if result.scale_us else None
+    detectable_us = max(LEAST_CHANGE * result.scale_us, luck_us(own, result.scale_us), own.detectable_us)
+    result.detectable_pct = 100 * detectable_us / result.scale_us if result.scale_us else None
     if not own.has_noise:
         result.cautions.append(_NO_NOISE)

@@ -86,9 +86,13 @@ def amount(base: Rows, new: Rows, in_base: Ints, in_new: Ints) -> str:
 
 
 def _window(before: tuple[Shape, ...], after: tuple[Shape, ...], family: str) -> str | None:
-    if family != "convolution" or min(len(before), len(after)) < 2 or before[1][2:] == after[1][2:]:
+    """The weights are a convolution's second input, and its gradient's third."""
+    changed = [
+        (place, old, now) for place, (old, now) in enumerate(zip(before, after, strict=False)) if old[2:] != now[2:]
+    ]
+    if family != "convolution" or not changed or changed[0][0] == 0:
         return None
-    old, now = ("x".join(map(str, shapes[1][2:])) for shapes in (before, after))
+    old, now = ("x".join(map(str, shape[2:])) for shape in changed[0][1:])
     return f"the kernel went from {old} to {now}"
 
 
