@@ -102,3 +102,10 @@ def test_memory_that_grew_is_mentioned_and_can_fail(tmp_path):
         for more in ([], ["--max-memory", "20"])
     ]
     assert [(one.exit_code, "from 1 MB to 1.5 MB" in one.stdout) for one in results] == [(0, True), (1, True)]
+
+
+def test_repeats_under_a_profilers_own_names_need_no_facts(tmp_path):
+    for pid, (side, table) in enumerate([("a", BASE), ("b", SLOWER)]):
+        write(tmp_path, {f"{side}/host_{pid}.176000000000{number}.csv": table for number in range(5)})
+    result = cli("compare", tmp_path / "a", tmp_path / "b", "--check", "--json")
+    assert (result.exit_code, [run["recordings"] for run in json.loads(result.stdout)["runs"]]) == (1, [[5, 5]])

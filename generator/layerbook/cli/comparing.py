@@ -16,7 +16,9 @@ from layerbook.cli.targets import load_target
 from layerbook.collection.batch import Outcomes, Progress, load_cached
 from layerbook.collection.discovery import list_traces, printable_path
 from layerbook.collection.loader import list_entries
+from layerbook.collection.names import bare_name, is_default_name
 from layerbook.model.errors import Problem, TraceError
+from layerbook.model.facts import Fact
 from layerbook.model.run import Run
 from layerbook.progress import progress_bars
 from layerbook.survey import FoundJob, standing_for_job, survey
@@ -64,7 +66,16 @@ def _runs_of_folder(folder: Path, progress: Progress) -> Outcomes[Run]:
     found = survey(entries, progress)  # whose workers leave the larger files' readings in the cache
     runs = [load_cached(entry) for entry, _ in found.others.results]
     runs += [replace(standing_for_job(job.typical_run()), path=job.entries[0].path) for job in found.jobs]
+    runs = list(map(_without_default_model, runs))
     return Outcomes(runs, listing.problems + problems + found.others.problems, found.others.passed_over)
+
+
+def _without_default_model(run: Run) -> Run:
+    """A profiler's own name for a file holds a host and a time, which must not keep repeats or partners apart."""
+    file = Path(run.path)
+    if is_default_name(file) and run.facts.get("model") == Fact(bare_name(file.name), "inferred"):
+        return replace(run, facts={name: fact for name, fact in run.facts.items() if name != "model"})
+    return run
 
 
 def print_result(result: Comparison | FolderComparison, *, as_json: bool, as_markdown: bool) -> None:

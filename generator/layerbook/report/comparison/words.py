@@ -134,6 +134,8 @@ def explaining(result: Comparison) -> list[LayerChange]:
 
 def status_text(layer: LayerChange) -> str:
     hidden = layer.status == "slower" and layer.judged_times.change_us <= 0
+    if hidden and layer.new_shapes:  # a noisy recording can hide what its shapes prove
+        return "more work"
     return layer.status + " than the rest" * hidden + " on the host" * layer.on_host
 
 
