@@ -228,3 +228,23 @@ def test_on_a_site_repeats_are_one_run_and_keep_their_addresses(tmp_path):
 def test_runs_of_other_work_are_no_repeats_whatever_their_facts(tmp_path):
     site = build_site(write(tmp_path, {"a.json": program(), "b.json": program(length=512), ".meta.yml": "model: net"}))
     assert site.contents.startswith("2 runs")
+
+
+@pytest.mark.parametrize(
+    ("noise", "time", "is_regression"), [(0.3, 3000, False), (0.3, 9000, True), (0.002, 3000, True)]
+)
+def test_fresh_pages_for_a_large_output_are_luck_on_a_busy_cpu(load, noise, time, is_regression):
+    def with_softmax(time, seed):  # 4 MB in and 4 MB out: about 1,000 pages, or up to 4 ms
+        def softmax(machine, _):
+            machine.op("aten::softmax", time, dims=[[1000, 1000]])
+
+        return load(program(gpu=False, noise=noise, seed=seed, each_step=softmax), f"{seed}")
+
+    assert (compare(with_softmax(1000, 0), with_softmax(time, 1)).verdict == "regressed") == is_regression
+
+
+def test_the_manuals_worked_example(load):
+    table = "name,type,time (ms)\nconv1,Conv,{}\nconv2,Conv,{}\nconv3,Conv,{}\nnorm,LayerNorm,{}\nrelu,Relu,{}\n"
+    result = compare(load(table.format(10, 10, 20, 5, 5), "a.csv"), load(table.format(12, 24, 24, 6, 6), "b.csv"))
+    assert (result.common_shift, result.excess_us) == pytest.approx((1.2, 12_000), rel=1e-3)
+    assert verdict_sentence(result).startswith("Regressed: “conv2” is slower, at 2x (+12 ms)")

@@ -22,6 +22,7 @@ _LEAST_SHARE, _LEAST_JOINT_SHARE = 0.005, 0.02  # of all the rows' time: for one
 _BLIND_FACTOR = 4  # on both, where nothing measures the noise
 _MOST_HIDDEN = 0.15  # of all the rows' time
 _LEAST_OWN_CHANGE = 1.03
+_FRESH_PAGES_US_PER_BYTE = 0.0005  # half of the bytes are output, and a page of 4 kB faults in up to 4 µs
 _FEW_VOTERS = 0.2  # of the time
 
 Read = Callable[[Rows], Floats | None]
@@ -85,6 +86,13 @@ class Matched:
     def _family(self) -> Ints:
         return np.array(list(map(FAMILIES.index, self.new.rows.values("family"))), np.int64)[self.in_new]
 
+    @cached_property
+    def _fresh_pages_us(self) -> Floats:
+        """What a layer loses on a CPU if its output lands in new pages. With malloc, that is luck, for a whole run."""
+        rows = self.base.rows
+        uses_malloc = rows.run.format == "pytorch" and not rows.on_device  # the others keep a pool
+        return np.nan_to_num(rows.sums("tensor_bytes")[self.in_base]) * _FRESH_PAGES_US_PER_BYTE * uses_malloc
+
     def judge(self, read: Read, *, with_gaps: bool, follows_work: bool, on_same_gpu: bool = False) -> Judged:
         """`follows_work` says that these times grow with a layer's work, as launching a kernel does not."""
         count = len(self.in_new)
@@ -109,6 +117,8 @@ class Matched:
         has_noise = base.error is not None and new.error is not None
         least_us = judgement.shift * base.time_us.sum() * (1 if has_noise else _BLIND_FACTOR)
         stands_out &= self._is_timed(len(measured)) & ~_hidden(base, new, excess_us, stands_out & ~changed)
+        fresh_pages_us = np.append(self._fresh_pages_us, no_gaps) * judgement.restlessness
+        stands_out &= changed | (np.abs(excess_us) > fresh_pages_us)
         excess_us = np.where(_worth_counting(stands_out, excess_us, least_us), excess_us, 0)
 
         changes = [
@@ -121,7 +131,8 @@ class Matched:
             )
             for place, (old, now) in enumerate(measured)
         ]
-        visible_us = np.maximum(np.expm1(judgement.margin) * judgement.shift * base.time_us, _LEAST_SHARE * least_us)
+        margin_us = np.expm1(judgement.margin) * judgement.shift * base.time_us
+        visible_us = np.maximum(np.maximum(margin_us, fresh_pages_us), _LEAST_SHARE * least_us)
         return Judged(
             layers=changes[0],
             gaps=changes[1] if len(changes) > 1 else None,

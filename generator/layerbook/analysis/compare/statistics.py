@@ -142,6 +142,11 @@ class Judgement:
     family_margin: float
     direction: Ints  # 1 where a row stands out as slower, -1 as faster, else 0
 
+    @property
+    def restlessness(self) -> float:
+        """From 0 on a steady machine to 1 on a busy one."""
+        return min(1, (self.family_margin - _LEAST_MARGIN) / (_WIDEST_FAMILY_MARGIN - _LEAST_MARGIN))
+
 
 def judge(base: Measured, new: Measured, family: Ints, votes: Mask, *, on_same_gpu: bool) -> Judgement:
     """Only rows whose work is the same have `votes` on the machine's speed."""
