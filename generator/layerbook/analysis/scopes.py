@@ -13,6 +13,7 @@ from layerbook.model.run import Run
 Path = tuple[str, ...]
 
 _DEEPEST = 16
+_NUMBERED_TYPE = re.compile(r"(?:PWN\()*[A-Za-z][A-Za-z0-9]*[_.]\d+(?:[,)].*)?")
 _FUSED = re.compile(r" \+ | \|\| |;|\]:")
 
 
@@ -47,7 +48,9 @@ def scope_paths(run: Run) -> tuple[list[Path], str]:
     # A fused layer stands where its first part does. TFLite puts the names of its outputs in brackets.
     if _FUSED.search(joined := "\n".join(names)) or "[" in joined:
         names = [_FUSED.split(name.removeprefix("["), maxsplit=1)[0] or name for name in names]
-    separator = next((mark for mark in "/._" if sum(mark in name for name in names) > 0.4 * len(names)), "/")
+    # `Conv_0` is a type and a counter, and no layer 0 of a module.
+    structured = [name for name in names if not _NUMBERED_TYPE.fullmatch(name)]
+    separator = next((mark for mark in "/._" if sum(mark in name for name in structured) > 0.4 * len(names)), "/")
     return [tuple(filter(None, name.split(separator, _DEEPEST))) or (name,) for name in names], separator
 
 

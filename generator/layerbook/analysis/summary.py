@@ -15,7 +15,7 @@ from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, t
 from layerbook.model.configuration import Configuration, differences, joined
 from layerbook.model.facts import Facts, Value
 from layerbook.model.families import HEAVY
-from layerbook.model.notes import DISTORTING, PROBLEMS
+from layerbook.model.notes import DISTORTING, PROBLEMS, Code
 from layerbook.model.parts import Part
 from layerbook.model.run import Basis, RowKind, Run
 from layerbook.model.time_kind import TimeKind
@@ -106,7 +106,7 @@ def summarise(evidence: Evidence) -> Summary:
         heavy_count=len(
             {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in HEAVY}
         ),
-        distorted=bool(run.noted(DISTORTING)),
+        distorted=bool(run.noted(DISTORTING) or _lacks_its_end(run)),
         serving=serving,
     )
 
@@ -134,3 +134,8 @@ def distinct_labels(runs: list[Summary]) -> list[str]:
             break
     uses = Counter(labels)
     return [label if label and uses[label] == 1 else run.path for label, run in zip(labels, runs, strict=True)]
+
+
+def _lacks_its_end(run: Run) -> bool:
+    """A trace that is cut short keeps its whole steps, but a table has lost layers."""
+    return run.format == "table" and bool(run.noted({Code.CUT_SHORT}))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-_SUFFIXES = re.compile(r"(?i)(?:\.(?:gz|json|jsonl|csv|tsv|txt|md|log|profile|trace|pt|engine|onnx|layerbook))+$")
+_SUFFIXES = re.compile(
+    r"(?i)(?:\.(?:gz|sqlite|db|pb|xplane|json|jsonl|csv|tsv|txt|md|log|profile|trace|pt|engine|onnx|layerbook))+$"
+)
 # What profilers and their tutorials call a file when the user does not. Some of these hold the host's name.
 _DEFAULT = re.compile(
     r"(?i)(?:(?:chrome_|perfetto_)?trace|profile|profiler|timeline|output|results?|report|layers?|layer_info|"

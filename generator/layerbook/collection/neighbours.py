@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _SUFFIXES = re.compile(r"(?:\.(?:gz|json|csv|tsv|txt|log|md))+$")
-_ROLES = re.compile(r"[._-]?(?:gpu_kernel(?:_layer_aggre)?_info|layer_?info|layers|graph|metadata|profile)(?=$|[._-])")
-_COMPANION_ROLES = re.compile(r"layer|graph|metadata|kernel")
-_BINARY_REPORT = re.compile(r"(.*)\.(?:xplane\.pb|nsys-rep|qdrep|ncu-rep|xlsx?)")
+_ROLES = re.compile(
+    r"[._-]?(?:gpu_kernel(?:_layer_aggre)?_info|layer_?info|layers|graph|metadata|profile"
+    r"|(?:kernel|hip_api|marker_api|memory_copy)_(?:trace|stats)|agent_info"  # rocprofv3
+    r"|(?<=benchmark)_(?:\w+_counters_)?report)(?=$|[._-])"
+)
+_COMPANION_ROLES = re.compile(r"layer|graph|metadata|kernel|counters_report")
+_BINARY_REPORT = re.compile(r"(.*)\.(?:nsys-rep|qdrep|ncu-rep|pftrace|perfetto-trace|xlsx?)")
 CAPTURE_FOLDERS = ("capture_traces", "graph_capture_profile")
-_TEXT_EXPORTS = (".csv", ".json", ".json.gz")
+_EXPORTS = (".csv", ".json", ".json.gz", ".sqlite")
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,10 @@ def _companions(folder: list[Path]) -> dict[Path, tuple[Path, ...]]:
 
 
 def _is_repeat(file: Path, folder: list[Path]) -> bool:
-    """JAX writes its trace twice: under the host's name, and again for Perfetto."""
+    """JAX writes its trace up to three times: as XProf's planes, as JSON under the host's name, and for Perfetto."""
+    if file.name.endswith(".xplane.pb"):
+        twins = (file.name.removesuffix("xplane.pb") + "trace.json.gz", "perfetto_trace.json.gz")
+        return any(other.name in twins for other in folder)
     return file.name == "perfetto_trace.json.gz" and any(other.name.endswith(".trace.json.gz") for other in folder)
 
 
@@ -75,7 +82,7 @@ def _is_exported(file: Path, folder: list[Path]) -> bool:
     report = _BINARY_REPORT.fullmatch(file.name.lower())
     if not report:
         return False
-    return any(other.name.lower().startswith(report[1]) and other.name.endswith(_TEXT_EXPORTS) for other in folder)
+    return any(other.name.lower().startswith(report[1]) and other.name.endswith(_EXPORTS) for other in folder)
 
 
 def _batch_size(file: Path) -> int | None:

@@ -34,6 +34,8 @@ class Limit:
 
 UNPACKED_MB = Limit("LAYERBOOK_MAX_UNPACKED_MB", 8_000, "MB in an event trace, unpacked")
 TABLE_MB = Limit("LAYERBOOK_MAX_TABLE_MB", 256, "MB in a table, log or export, unpacked")
+XPLANE_MB = Limit("LAYERBOOK_MAX_XPLANE_MB", 1_000, "MB in an .xplane.pb, which is parsed whole")
+QUERY_SECONDS = Limit("LAYERBOOK_MAX_QUERY_SECONDS", 300, "seconds for one query of a database")
 LINE_MB = Limit("LAYERBOOK_MAX_LINE_MB", 16, "MB in one line of a table, or in one event")
 ROWS = Limit("LAYERBOOK_MAX_ROWS", 2_000_000, "lines in a table, or layers in a run")
 EVENTS = Limit("LAYERBOOK_MAX_EVENTS", 30_000_000, "events in a trace")
@@ -42,4 +44,4 @@ CELLS = Limit("LAYERBOOK_MAX_CELLS", 10_000, "cells in one row of a table")
 NESTING = Limit("LAYERBOOK_MAX_NESTING", 100, "levels of nesting in JSON or YAML")
 YAML_ALIASES = Limit("LAYERBOOK_MAX_YAML_ALIASES", 50, "aliases in a .meta.yml")
 
-LIMITS = (UNPACKED_MB, TABLE_MB, PACKING, LINE_MB, ROWS, CELLS, EVENTS, NESTING, YAML_ALIASES)
+LIMITS = (UNPACKED_MB, TABLE_MB, XPLANE_MB, QUERY_SECONDS, PACKING, LINE_MB, ROWS, CELLS, EVENTS, NESTING, YAML_ALIASES)

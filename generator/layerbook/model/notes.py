@@ -67,6 +67,10 @@ class Code(Enum):
     GRAPH_CAPTURE = "graph-capture", "doubt"
     COUNTER_MODE = "counter-mode", "doubt"
 
+    KERNELS_LOST = "kernels-lost", "doubt"
+    KERNEL_TIMES = "kernel-times", "doubt"
+    STEPS_LOST = "steps-lost", "doubt"  # the steps that are left are sound
+    WHOLE_GRAPHS = "whole-graphs", "doubt"
     # What is lost, or plainly wrong
     CUT_SHORT = "cut-short", "warning"
     EVENTS_SKIPPED = "events-skipped", "warning"
@@ -88,7 +92,9 @@ class Code(Enum):
 
 
 # The recorded times are not those of the real work: nothing is ranked by them, and no rate is worked out.
-DISTORTING = frozenset({Code.NO_KERNELS, Code.GRAPH_CAPTURE, Code.COUNTER_MODE, Code.EXPORTED_DOUBT})
+DISTORTING = frozenset(
+    {Code.NO_KERNELS, Code.GRAPH_CAPTURE, Code.COUNTER_MODE, Code.KERNELS_LOST, Code.KERNEL_TIMES, Code.EXPORTED_DOUBT}
+)
 
 # The file's owner should mend something: these go to standard error, and fail a strict build.
 PROBLEMS = frozenset(

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from layerbook.model.kernel_names import kernel_family, short_kernel_name
 from layerbook.model.run import Capture, Kernel, LayerKernel
+
+_API_CALL = re.compile(r"(?:__)?(?:hip|cuda|cu|roctx)[A-Z][A-Za-z0-9]+(?:_v\d+|_ptsz)?|hsa_\w+")
+
+
+def is_api_call(name: str) -> bool:
+    """Of a GPU's runtime. A kernel's name has its arguments, or words joined by `_`."""
+    return bool(_API_CALL.fullmatch(name))
 
 
 def sum_known(values: Iterable[float | None]) -> float | None:

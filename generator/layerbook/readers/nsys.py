@@ -13,6 +13,7 @@ from layerbook.model.intervals import Intervals
 from layerbook.model.layers import make_layers
 from layerbook.model.notes import Code, Note
 from layerbook.model.run import Kernel, Run, Step
+from layerbook.readers.events.core.audit import hidden_graphs_note
 from layerbook.readers.kernel_rows import by_name, capture_of, kernel_columns
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Row, find_grid, ruled_grid
@@ -46,7 +47,10 @@ def read(source: Source) -> Run:
         )
     # The trace tells most, then the summary that has copies too.
     sheet = max(usable, key=lambda one: (one.column("corrid") is not None, one.column("category") is not None))
-    run = _run(sheet)
+    has_copies = sheet.column("corrid|category") is not None
+    run = _run(sheet, [] if has_copies else _copies(sheets))
+    if hidden := _hidden_graph_launches(sheets, run):
+        run.notes.append(hidden_graphs_note(hidden))
     if len(sheets) > 1:
         run.notes.append(
             Note(
@@ -89,7 +93,36 @@ def _objection(sheet: Sheet) -> str | None:
     return None
 
 
-def _run(sheet: Sheet) -> Run:
+def _counted_rows(sheet: Sheet, count_title: str) -> list[Kernel]:
+    """Of a summary beside the main report; none where it is of another kind."""
+    name, time, count = sheet.column("name", "operation"), sheet.column("totaltime.*"), sheet.column(count_title)
+    if name is None or time is None or count is None:
+        return []
+    rows = [row for row in sheet.data_rows(name, time) if not _is_total(row, name)]
+    sheet.learn_style(cell for row in rows for cell in row.cells)
+    return [
+        Kernel(row.cells[name], round(sheet.amount(row, count) or 0), sheet.time_us(row, time) or 0) for row in rows
+    ]
+
+
+def _copies(sheets: list[Sheet]) -> list[Kernel]:
+    found = (
+        [row for row in _counted_rows(sheet, "count|operations") if row.name.startswith("[CUDA ")] for sheet in sheets
+    )
+    return next(filter(None, found), [])
+
+
+def _hidden_graph_launches(sheets: list[Sheet], run: Run) -> int:
+    """Graphs were launched, but there are no more kernels than plain launches explain."""
+    calls = [row for sheet in sheets for row in _counted_rows(sheet, "numcalls")]
+    graphs, plain = (
+        sum(row.launches or 0 for row in calls if re.search(pattern, row.name))
+        for pattern in ("GraphLaunch", "Launch(Cooperative)?Kernel")
+    )
+    return graphs if (run.capture.kernel_launches or 0) < plain + graphs else 0
+
+
+def _run(sheet: Sheet, copies: list[Kernel]) -> Run:
     name, time = sheet.required("Name", "name", "operation"), sheet.required("Total Time", "totaltime.*", "duration.*")
     count, category = sheet.column("instances"), sheet.column("category")
     rows = [row for row in sheet.data_rows(name, time) if not _is_total(row, name)]
@@ -111,7 +144,7 @@ def _run(sheet: Sheet) -> Run:
         format="nsys",
         producer="Nsight Systems",
         basis="capture",
-        columns=make_layers(kernel_columns(entries) | {"module": ranges}),
+        columns=make_layers(kernel_columns(entries + copies) | {"module": ranges + [None] * len(copies)}),
         rows="kernel",
         ordered=count is None,
         capture=capture_of(kernels),

@@ -12,15 +12,27 @@ _TRACE_SUFFIX = re.compile(r"\.(json|jsonl|csv|tsv|profile|gz)$")
 
 # By the end of the file's name, as these containers have no one signature.
 _EXPORTS = {
-    ".xplane.pb": "XProf's binary format; use the `.trace.json.gz` beside it, or have JAX write one with "
-    "`jax.profiler.trace(folder, create_perfetto_trace=True)`",
-    ".nsys-rep": "a binary Nsight Systems report; export it with "
-    "`nsys stats --report cuda_gpu_kern_sum --format csv --output . FILE`",
-    ".qdrep": "a binary Nsight Systems report; export it with `nsys stats --report gpukernsum --format csv FILE`",
+    ".nsys-rep": "a binary Nsight Systems report; export it with `nsys export --type sqlite FILE`",
+    ".qdrep": "a binary Nsight Systems report; export it with `nsys export --type sqlite FILE`",
     ".ncu-rep": "a binary Nsight Compute report; export it with `ncu --import FILE --csv --page raw > kernels.csv`",
+    ".pftrace": "a Perfetto trace; convert it with `traceconv json FILE trace.json`",
+    ".perfetto-trace": "a Perfetto trace; convert it with `traceconv json FILE trace.json`",
     ".xlsx": "an Excel workbook; save the sheet as CSV",
     ".xls": "an Excel workbook; save the sheet as CSV",
 }
+
+
+# By what the text holds. They are passed over, since a file that we do read often lies beside them.
+_NOT_READ = {
+    r'^\s*\{\s*"rocprofiler-sdk-tool"': (
+        "rocprofv3's JSON; record with `rocprofv3 --kernel-trace --output-format csv -- COMMAND`"
+    ),
+    r"\| *Action\s*\| *(?:Mean duration|Total time) \(s\)": (
+        'the report of Lightning\'s simple profiler, whose rows hold each other; use `Trainer(profiler="pytorch")`'
+    ),
+    r"Type +Time\(%\) +Time +Calls": "nvprof's text; record with `nvprof --csv --log-file kernels.csv COMMAND`",
+}
+_PICKLE = re.compile(rb"\x80[\x02-\x05](?:\x95|[}\](c])")
 
 
 def recognise(source: Source) -> bool:
@@ -32,7 +44,7 @@ def read(source: Source) -> NoReturn:
 
 
 def _refusal(source: Source) -> TraceError | None:
-    """For a file that is empty, binary or a placeholder."""
+    """For a file that is empty, binary, a placeholder, or of a format that we know but do not read."""
     name = source.name.lower()
     error = TraceError if _TRACE_SUFFIX.search(name) else NotATraceError
     if not source.text.head.strip():
@@ -42,6 +54,13 @@ def _refusal(source: Source) -> TraceError | None:
     for suffix, advice in _EXPORTS.items():
         if name.endswith(suffix):
             return NeedsExportError(f"this is {advice}")
+    for sign, advice in _NOT_READ.items():
+        if re.search(sign, source.text.head):
+            return NotATraceError(f"this is {advice}")
+    if _PICKLE.match(source.head):  # loading it would run its code
+        return NotATraceError(
+            "it is a pickle, such as a memory snapshot, and is never loaded; record with profile_memory=True"
+        )
     if source.text.is_binary:
         return (NotATraceError if name.endswith(".tar.gz") else error)("it holds binary data, not a profiler's text")
     return None

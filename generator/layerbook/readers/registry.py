@@ -21,6 +21,7 @@ from layerbook.readers import (
     tensorrt,
     tflite,
 )
+from layerbook.readers.native import rocprof_csv, sqlite, xplane
 from layerbook.readers.source import Source
 
 
@@ -32,6 +33,8 @@ class Reader(Protocol):
 # The first reader to recognise a file reads it. Readers of binary formats go before `refusals`, which takes any
 # other binary file, so that those after it can rely on text.
 READERS: tuple[Reader, ...] = (
+    sqlite,
+    xplane,
     refusals,
     events,
     export,
@@ -39,6 +42,7 @@ READERS: tuple[Reader, ...] = (
     tensorrt,
     ncu,
     nsys,
+    rocprof_csv,
     tflite,
     openvino,
     pytorch_table,

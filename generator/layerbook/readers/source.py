@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from layerbook.model.errors import TraceError
-from layerbook.model.limits import PACKING, Limit
+from layerbook.model.limits import PACKING, UNPACKED_MB, Limit
 from layerbook.readers.text.view import TextView
 
 CHUNK_BYTES = 1 << 19  # small enough for a chunk's events to stay in the processor's cache
@@ -51,6 +52,20 @@ class Source:
             size += len(chunk)
             limit.check(size / 1e6)
             yield chunk
+
+    @contextmanager
+    def as_file(self) -> Iterator[Path]:
+        """Only for a library that must seek in it. A packed file is unpacked into a temporary one."""
+        with self._file.open("rb") as file:
+            is_packed = file.read(2) == b"\x1f\x8b"
+        if not is_packed:
+            UNPACKED_MB.check(self._file.stat().st_size / 1e6)
+            yield self._file
+            return
+        with TemporaryDirectory() as folder:
+            with (copy := Path(folder, "unpacked")).open("wb") as target:
+                target.writelines(self.chunks(UNPACKED_MB))
+            yield copy
 
     def readable_companions(self) -> list[Source]:
         """The companions that hold text of a table's size. Any other reports its fault as a file of its own."""

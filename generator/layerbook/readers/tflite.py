@@ -50,9 +50,9 @@ def read(source: Source) -> Run:
         basis="step",
         columns=make_layers({**columns, "duration_us": times, "calls": calls}),
         facts=facts_from("recorded", framework="TFLite", model=re.split(r"[/\\]", graph)[-1].removesuffix(".tflite")),
-        step_us=_figure(r"Inference timings in us:.*Inference \(avg\): ", lines),
+        step_us=_latency_us(lines),
         stated_total_us=stated,
-        notes=[*sheet.notes(), *_limits(columns["name"])],
+        notes=[*sheet.notes(), *_limits(columns["name"], columns["type"])],
     )
 
 
@@ -108,11 +108,20 @@ def _figure(lead: str, lines: list[str]) -> float | None:
         return None
 
 
-def _limits(names: list[str]) -> list[Note]:
+def _latency_us(lines: list[str]) -> float | None:
+    """LiteRT gives it in milliseconds, on a line of its own."""
+    in_ms = _figure(r"Inference \(avg\): +(?=[\d.]+ ms)", lines)
+    return _figure(r"Inference timings in us:.*Inference \(avg\): ", lines) or (in_ms and in_ms * 1000)
+
+
+def _limits(names: list[str], types: list[str]) -> list[Note]:
     notes = [
         Note(Code.FORMAT_LIMIT, "It has no shapes, memory or device name, and each time is a mean with no spread.")
     ]
-    if any(name.startswith("Delegate/") for name in names):
+    if any(re.search(r"(?i)delegate\w*$", kind) for kind in types):
+        text = "A delegate's node hides all the operators that it runs. Run without the delegate to see each"
+        notes.append(Note(Code.MERGED_LAYERS, f"{text}: --use_xnnpack=false --use_gpu=false."))
+    elif any(name.startswith("Delegate/") for name in names):
         text = "A delegate can merge layers into one row, out of order. Run with --use_xnnpack=false to see each."
         notes.append(Note(Code.MERGED_LAYERS, text))
     return notes

@@ -25,7 +25,7 @@ ARGUMENTS = (
 )  # fmt: skip
 
 _SUFFIX = "_kernel_time"
-_GPU_PROVIDERS = ("CUDA", "ROCM", "Tensorrt", "MIGraphX", "Dml")
+_GPU_PROVIDERS = ("CUDA", "ROCM", "Tensorrt", "MIGraphX", "Dml", "WebGpu", "Js")
 _COMPILING_PROVIDERS = ("Tensorrt", "OpenVINO", "Dnnl", "MIGraphX", "CoreML", "QNN")
 
 
@@ -82,8 +82,9 @@ def _notes(events: Events, providers: set[str], *, has_kernels: bool, nested: bo
         Note(Code.FORMAT_LIMIT, "It does not name the device, and its nodes are those left after graph optimisation.")
     ]
     if providers & set(_GPU_PROVIDERS) and not has_kernels:
-        text = "Nodes on the GPU are timed as they are launched, not as they run. Kernels need a build of ONNX Runtime"
-        notes.append(Note(Code.NO_KERNELS, f"{text} made with --enable_cuda_profiling."))
+        text = "Nodes on the GPU are timed as they are launched, not as they run."
+        cure = " Kernels need a build of ONNX Runtime made with --enable_cuda_profiling." * ("CUDA" in providers)
+        notes.append(Note(Code.NO_KERNELS, text + (cure or " Use the device's own profiler for its kernels.")))
     if providers & set(_COMPILING_PROVIDERS):
         notes.append(Note(Code.MERGED_LAYERS, "A compiling provider shows each of its partitions as one node."))
     if not any(b"input_type_shape" in detail for detail in events.details):
@@ -99,11 +100,17 @@ def _notes(events: Events, providers: set[str], *, has_kernels: bool, nested: bo
 
 
 def _work(events: Events, calls: Calls) -> Work:
-    rows = events.spans(lambda kind: kind.category == "Kernel")
+    # WebGPU names each of its programs `node&operator&program`.
+    rows = events.spans(lambda kind: kind.category == "Kernel" or (kind.category == "Api" and "&" in kind.name))
     work = work_of(events, rows, (name.lower().startswith(("memcpy", "memset")) for name in events.names(rows)))
     # All kernels stand on one thread, and name their stream.
     work.stream = numbered(events.each(rows, lambda row: events.text(row, "stream")))[1]
-    parents = (events.text(row, "parent_name") or events.text(row, "parent_ort_event_name") for row in rows.tolist())
+    parents = (
+        events.text(row, "parent_name")
+        or events.text(row, "parent_ort_event_name")
+        or events.of(row).name.partition("&")[0]
+        for row in rows.tolist()
+    )
     work.call = latest_call_named(calls, [parent.removesuffix(_SUFFIX) for parent in parents], work.start)
     return work
 

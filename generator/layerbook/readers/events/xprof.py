@@ -14,6 +14,7 @@ from layerbook.model.families import family_of_type
 from layerbook.model.kernel_names import kernel_family
 from layerbook.model.notes import Code, Note
 from layerbook.model.trace import Calls, Label, RuntimeCalls, RuntimeRole, Signature, SpanRole, Trace, Work
+from layerbook.readers import rocm_names
 from layerbook.readers.events.core.filling import calls_of, launches_of, marks_of, spans_of, work_of
 from layerbook.readers.events.core.nesting import nest, operator_table
 from layerbook.readers.events.core.table import Events, Kind
@@ -28,6 +29,7 @@ ARGUMENTS = (
 _CONTROL_FLOW = re.compile(r"(while|call|conditional)([._]\d+)*|(Stateful)?PartitionedCall|(Stateless)?(While|If)")
 # The other `Iterator::` spans are the input pipeline's own threads, which nothing need wait for.
 _LOADING = re.compile(r"IteratorGetNext")
+_EVENT_CAPS, _NEAR_CAP = (1_000_000, 5_000_000), 0.002  # of its JSON, by version; the names of threads come on top
 _COMPILING = re.compile(r"\bbackend_compile|^XlaCompile")
 
 
@@ -75,6 +77,12 @@ def traces(events: Events) -> list[Trace]:
     ]
     if not marks:
         notes.append(Note(Code.NO_STEPS, "No steps are marked. Wrap each in StepTraceAnnotation(name, step_num=n)."))
+    if (chips := len(events.coded(tpu, lambda kind: kind.process).values)) > 1:
+        text = f"It covers {chips} TPU chips. Layer times are their sums, and so can exceed the time that passed."
+        notes.append(Note(Code.SEVERAL_DEVICES, text))
+    if any(abs(len(events.kind) - cap) <= _NEAR_CAP * cap for cap in _EVENT_CAPS) and events.outside:
+        text = "It has as many events as XProf writes at most, so its end is missing. Use the .xplane.pb in its place."
+        notes.append(Note(Code.KERNELS_LOST, text))
     is_tensorflow = any(":" in events.text(row, "long_name") for row in operators[:100].tolist())
     is_jax = any(kind.name.startswith(("PjitFunction", "jit_", "PjRt")) for kind in events.kinds)
     facts = facts_from("recorded", device="TPU" if len(tpu) else "GPU" if work else "CPU")
@@ -129,7 +137,7 @@ class _OpenCall(NamedTuple):
 def _work(events: Events, calls: Calls, runtime: RuntimeCalls, launches: Ints) -> tuple[Work, Calls]:
     """The work, and the calls with those added that only the work shows."""
     rows = events.spans(lambda kind: "/device:GPU" in kind.process and kind.thread.startswith("Stream"))
-    work = work_of(events, rows, (bool(events.args(row).keys() & {"memcpy_details", "memset_details"}) for row in rows))
+    work = work_of(events, rows, (_is_copy(events, row) for row in rows.tolist()))
     work.launch = launches_of(events, rows, launches)
     work.call = through(runtime.call, work.launch)
     # XLA's instructions have no host span. The kernels that one launches in a row make one call, until one repeats.
@@ -151,6 +159,12 @@ def _work(events: Events, calls: Calls, runtime: RuntimeCalls, launches: Ints) -
         work.call[place] = current.call
     launch_times = np.where(work.launch != NONE, through(runtime.start, work.launch), work.start)
     return work, calls.with_unseen(Coded.of(labels), launch_times[first_work])
+
+
+def _is_copy(events: Events, row: int) -> bool:
+    return bool(events.args(row).keys() & {"memcpy_details", "memset_details"}) or rocm_names.is_copy(
+        events.of(row).name
+    )
 
 
 def _same_instruction(one: Label, other: Label) -> bool:

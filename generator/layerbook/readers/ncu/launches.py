@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from layerbook.model.errors import TraceError
 from layerbook.readers.text.grid import Grid, Row
+from layerbook.readers.text.numbers import split_quantity
 from layerbook.readers.text.sheet import Sheet
 from layerbook.readers.text.units import TIME, plain_unit
 
@@ -16,6 +17,7 @@ _WANTED = re.compile(
     r"|sm__warps_active\.avg\.pct|^(duration|achieved occupancy|memory throughput|dram bandwidth|sm frequency)$"
     r"|^predicated-on \w+ thread instructions"
 )
+_LABEL_AND_NAME = re.compile(r"(.+?) \((\w+__[^ ]*)\)")  # of `--print-metric-name label-name`
 DEVICE_NAME = "device__attribute_display_name"
 
 
@@ -42,6 +44,7 @@ def _details_page(sheet: Sheet, kernel: int) -> list[Launch]:
     number, count, nvtx = sheet.column("id"), sheet.column("invocations"), sheet.column(".*pushpoprange.*")
     # A summary has no ids: all that stands before the section's name tells its kernels apart.
     identity = [number, kernel] if number is not None else range(sheet.column("sectionname") or name)
+    sheet.grid.rows = _without_inner_tables(sheet.grid.rows, name)
     rows = [row for row in sheet.data_rows(kernel, name) if row.cells[name] and row.cells[kernel]]
     sheet.learn_style(sheet.text(row, value) for row in rows)
     launches: dict[tuple[str, ...], Launch] = {}
@@ -51,8 +54,20 @@ def _details_page(sheet: Sheet, kernel: int) -> list[Launch]:
             launches[key] = Launch(
                 row.cells[kernel], _ranges(sheet.text(row, nvtx)), round(sheet.amount(row, count) or 1)
             )
-        _add_metric(launches[key], row.cells[name], sheet.text(row, unit), sheet, row, value)
+        both = _LABEL_AND_NAME.fullmatch(row.cells[name][:1000])
+        for title in both.groups() if both else [row.cells[name]]:
+            _add_metric(launches[key], title, sheet.text(row, unit), sheet, row, value)
     return list(launches.values())
+
+
+def _without_inner_tables(rows: list[Row], name: int) -> list[Row]:
+    """`--print-details all` writes narrow tables, each with a header of its own, between the metrics."""
+    kept, in_table = [], False
+    for row in rows:
+        in_table = len(row.cells) <= name and (in_table or not any(map(split_quantity, row.cells)))
+        if not in_table:
+            kept.append(row)
+    return kept
 
 
 def _raw_page(sheet: Sheet, kernel: int) -> list[Launch]:

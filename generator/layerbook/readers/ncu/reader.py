@@ -1,4 +1,4 @@
-"""Nsight Compute: `ncu --csv`, in any layout and locale. NVTX ranges become layers."""
+"""Nsight Compute: its plain text and its CSV, in any layout and locale. NVTX ranges become layers."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from layerbook.model.notes import Code, Note
 from layerbook.model.run import Kernel, Run
 from layerbook.model.units import counted
 from layerbook.readers.kernel_rows import by_name, capture_of, kernel_columns, layer_kernels, merged, sum_known
-from layerbook.readers.ncu import metrics
+from layerbook.readers.ncu import metrics, plain_text
 from layerbook.readers.ncu.launches import Launch, read_launches
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import find_grid
@@ -31,13 +31,19 @@ def _is_header(text: str) -> bool:
 
 
 def recognise(source: Source) -> bool:
+    return _is_csv(source) or (
+        source.text.mentions(", context ", ", cc ") and bool(source.text.lines_with(plain_text.SIGN))
+    )
+
+
+def _is_csv(source: Source) -> bool:
     return source.text.mentions("kernel") and any(map(_is_header, source.text.lines_with(_HINT)))
 
 
 def read(source: Source) -> Run:
     lines = ["" if line.startswith("==") else line for line in source.text.lines]
     grid = find_grid(lines, _HINT, lambda cells: len(cells) > 2 and _is_header(" ".join(cells)))
-    listed = read_launches(grid) if grid else []
+    listed = read_launches(grid or plain_text.grid_of(lines))
     launches = [launch for launch in listed if metrics.seconds(launch.metrics) is not None]
     if not launches:
         raise TraceError("no launch has a duration; profile again with the metric gpu__time_duration.sum")

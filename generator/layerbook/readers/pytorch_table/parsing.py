@@ -41,6 +41,7 @@ class Line:
     calls: int
     shapes: str | None
     flops: float | None
+    own_bytes: float | None  # what it allocated less what it freed; on the device, where the table has that
 
 
 @dataclass
@@ -52,22 +53,29 @@ class Printed:
 
 def parse_tables(lines: list[str]) -> list[Printed]:
     tables: list[Printed] = []
-    row, flop_size, closed = re.compile(""), 0.0, True
+    row, prefix, flop_size, closed = re.compile(""), re.compile(""), 0.0, True
     for number, text in enumerate(lines, 1):
         if len(text) > 20_000:
             continue
         if HEADER.search(text):
             tables.append(Printed())
+            prefix = _prefix_pattern(text)
             unit = re.search(r"Total ([KMGTP]?FLOP)[sS]", text)
             row, flop_size, closed = _row_pattern(text), FLOPS[unit[1].lower()] if unit else 0.0, False
         elif tables and (footer := _FOOTER.search(text)):
             setattr(tables[-1], "cpu_us" if footer[1] == "CPU" else "device_us", float(footer[2]) * TIME[footer[3]])
             closed = True
-        elif not closed and (match := row.fullmatch(text.strip())):
+        elif not closed and (match := row.fullmatch(prefix.sub("", text.strip(), 1).strip())):
             tables[-1].lines.append(_line(match, flop_size))
         elif not closed and re.search(rf"\d%\s+{_TIME}", text):
             raise TraceError("the row does not have the cells that the header lists", number)
     return [table for table in tables if table.lines]
+
+
+def _prefix_pattern(header: str) -> re.Pattern[str]:
+    """What a logger or a notebook put before the header stands before each row too, with other numbers."""
+    before = re.split(r"\bName\s", header, maxsplit=1)[0].strip()[:500]
+    return re.compile("^" + r"\d+".join(map(re.escape, re.split(r"\d+", before))))
 
 
 def _row_pattern(header: str) -> re.Pattern[str]:
@@ -82,7 +90,7 @@ def _line(match: re.Match[str], flop_size: float) -> Line:
         key: time for key, cell in cells.items() if key not in ("name", "rest") and (time := re.fullmatch(_TIME, cell))
     }
     rest = cells["rest"] or ""
-    shapes = re.search(r"\[[\[\]\d, ]*", rest)
+    shapes = re.search(r"\[[\[\]\d, ]*\]", rest)
     # With stacks, the count stands before the source location, although its title stands after.
     counts = re.findall(r"(?<!\S)\d{1,18}\.\d+(?!\S)", rest) if flop_size else []
     return Line(
@@ -91,4 +99,11 @@ def _line(match: re.Match[str], flop_size: float) -> Line:
         calls=int(cells.get("calls") or 1),
         shapes=shapes[0].strip() if shapes and re.search(r"\d", shapes[0]) else None,
         flops=float(counts[0]) * flop_size if counts else None,
+        own_bytes=_bytes(cells.get("self_device_bytes") or cells.get("self_cpu_bytes")),
     )
+
+
+def _bytes(cell: str | None) -> float | None:
+    """PyTorch counts in powers of 1,024, and has written a byte as both `b` and `B`."""
+    found = re.fullmatch(r"(-?\d{1,15}(?:\.\d+)?) ([KMGT]?)[bB]", cell or "")
+    return float(found[1]) * 1024 ** ["", "K", "M", "G", "T"].index(found[2]) if found else None

@@ -49,6 +49,7 @@ def read(source: Source) -> Run:
         "calls": [line.calls for line in rows],
         "input_shape": [line.shapes for line in rows],
         "flops": [line.flops for line in rows],
+        "allocated_bytes": [line.own_bytes for line in rows],
     }
     hidden_us = footer - sum(times) if footer and footer - sum(times) > _ROUNDING * footer else 0
     if hidden_us:

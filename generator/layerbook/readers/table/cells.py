@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -53,6 +53,12 @@ def read_columns(header: Header, body: Body, delimiter: str) -> Table:
             table.notes.append(
                 Note(Code.COLUMN_UNUSED, f"The column “{column.title}” is shown but not used: {error.cause}.")
             )
+    if header.start:
+        starts = cells.known(
+            "duration_us", replace(header.start, unit=header.start.unit or header.known["duration_us"].unit)
+        )
+        spans = zip(starts, table.columns["duration_us"], strict=True)
+        table.columns["duration_us"] = [None if start is None or end is None else end - start for start, end in spans]
     for key, column in other.items():
         table.columns[key] = cells.plain(column)
         table.own_keys.append(key)

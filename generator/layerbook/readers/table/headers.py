@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from layerbook.model.columns import COLUMNS
@@ -11,6 +11,7 @@ from layerbook.model.errors import TraceError
 from layerbook.model.limits import CELLS
 from layerbook.model.notes import Code, Note
 from layerbook.model.units import listed
+from layerbook.readers.text.sheet import squeezed
 from layerbook.readers.text.units import BYTES, FLOPS, PERCENT, SCALES, TIME, plain_unit
 
 HINT = re.compile(r"(?i)name|layer|op|node|module|kernel|type")
@@ -26,11 +27,12 @@ _SPELLINGS = {
     "type": ("type|(?:op|operator|operation|node|module)type", "kind|class|op|operator|operation|opname|category"),
     "index": ("index|idx", "id|no|nr|num|number|order|#"),
     "duration_us": (f"self{_TIME}", f"{_AVERAGE}?{_KIND}{_TIME}{_AVERAGE}?|{_AVERAGE}",
-                    f"(?:median|p50){_KIND}{_TIME}?|{_TIME}(?:median|p50)", f"total{_KIND}{_TIME}?|{_TIME}total"),
+                    f"(?:median|p50){_KIND}{_TIME}?|{_TIME}(?:median|p50)",
+                    f"(?:total|sum){_KIND}{_TIME}?|{_TIME}(?:total|sum)"),
     "gpu_us": (f"{_AVERAGE}?(?:(?:gpu|cuda|device|kernel){_TIME}|gpu|cuda)",),
     "non_gpu_us": (f"nongpu{_TIME}?",),
     "host_us": (f"{_AVERAGE}?(?:cpu|host){_TIME}?",),
-    "calls": ("(?:numberof|numof|num|n|#of|#)?calls|count|callcount|occurrences|invocations",),
+    "calls": ("(?:numberof|numof|num|n|#of|#)?calls|count|callcount|occurrences|invocations|instances",),
     "shape": ("shapes?|dims|dimensions",),
     "input_shape": ("in(?:put)?(?:shapes?|dims)",),
     "output_shape": ("out(?:put)?(?:shapes?|dims)",),
@@ -54,6 +56,7 @@ _SPELLINGS = {
 }  # fmt: skip
 _PATTERNS = {key: [re.compile(pattern) for pattern in patterns] for key, patterns in _SPELLINGS.items()}
 _TOTAL_RANK = len(_SPELLINGS["duration_us"]) - 1
+_STATED_UNIT = re.compile(r"(?:[(\[]|\bin |\bunits?[:=] ?)([a-z]+)\b")
 _UNITS = TIME.keys() | BYTES.keys() | PERCENT.keys()
 
 
@@ -72,6 +75,7 @@ class Header:
     line: int | None
     known: dict[str, Field] = field(default_factory=dict)
     other: dict[str, Field] = field(default_factory=dict)
+    start: Field | None = None  # with it, the column that stands for the duration is the end
     covers_capture: bool = False
     notes: list[Note] = field(default_factory=list)
 
@@ -111,6 +115,7 @@ def is_header(titles: list[str]) -> bool:
         "duration_us" in keys
         or any(re.search(f"(?i)(?:gpu|cuda|cpu|host)[ _]?{_TIME}", t) for t in titles)
         or any(_meanings(title)[1] in TIME for title in titles)
+        or _start_and_end(titles)
     )
     return bool(timed) and bool(keys & {"name", "type"}) and not any(title[:1].isdigit() for title in titles[:2])
 
@@ -123,7 +128,26 @@ def is_near_header(titles: list[str]) -> bool:
     )  # fmt: skip
 
 
-def read_header(titles: list[str], line: int | None) -> Header:
+def is_mean(title: str) -> bool:
+    return bool(re.search(r"(?i)avg|average|mean|median|p50", title))
+
+
+def _start_and_end(titles: list[str]) -> tuple[int, int] | None:
+    def find(words: str) -> int | None:
+        pattern = re.compile(rf"(?:t|ts|time)?(?:{words})(?:time|timestamp|ts|at)?(?:{'|'.join(TIME)})?")
+        return next((place for place, title in enumerate(titles) if pattern.fullmatch(squeezed(title[:200]))), None)
+
+    start, end = find("start|begin"), find("end|stop|finish")
+    return None if start is None or end is None else (start, end)
+
+
+def _unit_in_title(lines: list[str]) -> str:
+    """As in `Layer times (ms)`, or `All times in microseconds`. Two units are none."""
+    found = {unit for line in lines for unit in _STATED_UNIT.findall(plain_unit(line[:500])) if unit in TIME}
+    return found.pop() if len(found) == 1 else ""
+
+
+def read_header(titles: list[str], line: int | None, lines_above: list[str]) -> Header:
     header = Header(titles, line)
     free = {position: Field(position, title, _meanings(title)[1]) for position, title in enumerate(titles)}
     for key in _PATTERNS:
@@ -132,6 +156,9 @@ def read_header(titles: list[str], line: int | None) -> Header:
             # Rows that cover many calls add up only by their totals; a self time is one of those already.
             totals = [entry for entry in ranked if entry[0] == _TOTAL_RANK]
             counted = "calls" in _keys(titles)
+            # Beside a mean, a plain time is the total too.
+            if any(is_mean(titles[position]) for _, position in ranked):
+                totals += [(_TOTAL_RANK, place) for rank, place in ranked if rank == 1 and not is_mean(titles[place])]
             ranked = totals + ranked if counted and ranked[0][0] else ranked
             header.covers_capture = counted and ranked[0][0] in (0, _TOTAL_RANK)
             _refuse_twins([free[position] for rank, position in ranked if rank == ranked[0][0]], line)
@@ -139,6 +166,9 @@ def read_header(titles: list[str], line: int | None) -> Header:
             header.known[key] = free.pop(ranked[0][1])
     _settle_name(header)
     _settle_duration(header, free)
+    for key, known in header.known.items():
+        if COLUMNS[key].unit == "us" and not known.unit:
+            header.known[key] = replace(known, unit=_unit_in_title(lines_above))
     for other in free.values():
         key = " ".join(other.title.split()) or f"column {other.position + 1}"
         while key in COLUMNS or key in header.other or key in ("share_pct", "link"):
@@ -171,6 +201,11 @@ def _settle_duration(header: Header, free: dict[int, Field]) -> None:
         known["duration_us"] = known["gpu_us"]
     elif "host_us" in known:
         known["duration_us"] = known.pop("host_us")
+    elif (span := _start_and_end(header.titles)) and all(place in free for place in span):
+        header.start, known["duration_us"] = (free.pop(place) for place in span)
+        header.covers_capture = True
+        header.notes.append(Note(Code.COLUMN_CHOSEN, "Layer time is each row's end less its start."))
+        return
     elif len(timed) == 1:
         known["duration_us"] = free.pop(timed.pop().position)
     elif timed:

@@ -9,18 +9,17 @@ from layerbook.readers.table.headers import is_header, is_near_header
 from layerbook.readers.text.grid import Grid, Row
 
 
-def grid_from_json(document: Any, depth: int = 0) -> Grid | None:
-    """The first table of layers in a document: a list of records, or one of the layouts that pandas writes."""
+def grids_from_json(document: Any, depth: int = 0) -> list[Grid]:
+    """The tables of layers in a document: lists of records, or one of the layouts that pandas writes."""
     if records := _records(document):
         titles = list({key: None for record in records for key in record})
         if is_header(titles) or is_near_header(titles):
-            return Grid(titles, [Row(None, [_cell(record.get(title)) for title in titles]) for record in records])
-    if isinstance(document, dict) and depth < 3:
-        for value in document.values():
-            if isinstance(value, list | dict) and (grid := grid_from_json(value, depth + 1)):
-                return grid
+            return [Grid(titles, [Row(None, [_cell(record.get(title)) for title in titles]) for record in records])]
+    values = document.values() if isinstance(document, dict) and depth < 3 else ()
+    if grids := [grid for value in values for grid in grids_from_json(value, depth + 1)]:
+        return grids
     one_record = isinstance(document, dict) and not depth and is_header(list(document))
-    return grid_from_json([document], depth + 1) if one_record else None
+    return grids_from_json([document], depth + 1) if one_record else []
 
 
 def _records(document: Any) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from layerbook.model.errors import TraceError
 from layerbook.model.notes import Code, Note
 from layerbook.model.units import counted, listed
+from layerbook.readers.kernel_rows import is_api_call
 from layerbook.readers.table.headers import Header, is_header
 from layerbook.readers.text.grid import SPACES, Grid, Row
 from layerbook.readers.text.numbers import is_missing, split_quantity
@@ -31,7 +32,7 @@ def sort_rows(header: Header, grid: Grid) -> Body:
     body = Body()
     width, time = len(header.titles), header.known["duration_us"].position
     asides: list[Row] = []
-    for row in _without_unit_row(header, grid.rows):
+    for row in _without_unit_row(header, _without_broken_end(header, grid, body)):
         cells = row.cells
         if len(cells) > time and split_quantity(cells[time]):
             _check_width(row, width, grid.delimiter)
@@ -47,10 +48,36 @@ def sort_rows(header: Header, grid: Grid) -> Body:
             continue
         body.layers.append(Row(row.line, cells[:width] + [""] * (width - len(cells))))
     _set_totals_aside(header, body)
+    _set_api_calls_aside(header, body)
     if not body.layers:
         raise TraceError("the table has a header but no rows", header.line)
     _note_asides(asides, body)
     return body
+
+
+def _without_broken_end(header: Header, grid: Grid, body: Body) -> list[Row]:
+    """A last line that stops short of the cells that the row above it has, and of its line break."""
+    if not grid.ends_unfinished or len(grid.rows) < 2:
+        return grid.rows
+    last, above = grid.rows[-1].cells, grid.rows[-2].cells
+    time = header.known["duration_us"].position
+    is_short = len(last) < min(len(above), len(header.titles)) or (len(last) == time + 1 and not last[time])
+    is_footer = len(last) == 1 and (" " in last[0] or last[0].startswith(("#", "```")))
+    if not is_short or is_footer or any(label.fullmatch(last[0]) for label in (_TOTAL, _STATISTIC)):
+        return grid.rows
+    text = f"The file ends in the middle of line {grid.rows[-1].line}, so layers are missing. Copy or record it again."
+    body.notes.append(Note(Code.CUT_SHORT, text))
+    return grid.rows[:-1]
+
+
+def _set_api_calls_aside(header: Header, body: Body) -> None:
+    """nvprof and rocprof list the host's calls beside the kernels that these wait for."""
+    name = header.known["name"].position
+    others = [row for row in body.layers if "API calls" not in row.cells and not is_api_call(row.cells[name])]
+    if others and len(others) < len(body.layers):
+        calls = counted(len(body.layers) - len(others), "row")
+        body.notes.append(Note(Code.ROWS_LEFT_OUT, f"Left out: {calls} of API calls, whose time is the host's."))
+        body.layers, body.total = others, None
 
 
 def _without_unit_row(header: Header, rows: list[Row]) -> list[Row]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import CELLS
+from layerbook.model.notes import Note
 
 SPACES = "  "  # cells that are lined up with runs of spaces
 DELIMITERS = ("\t", "|", ";", ",", SPACES)
@@ -30,6 +31,9 @@ class Grid:
     rows: list[Row]
     delimiter: str = ""  # empty for JSON
     header_line: int | None = None
+    title: list[str] = field(default_factory=list)  # the lines just above the header
+    ends_unfinished: bool = False  # the file's last line has no line break
+    notes: list[Note] = field(default_factory=list)
 
 
 def is_rule(line: str) -> bool:

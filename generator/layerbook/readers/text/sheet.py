@@ -61,6 +61,14 @@ class Sheet:
                 )
         return rows
 
+    def whole_rows(self) -> list[Row]:
+        """The same, where every row must have every cell."""
+        width = max(place for place, title in enumerate(self.grid.header, 1) if title)
+        rows = self.data_rows(width - 1)
+        if wide := next((row for row in rows if any(row.cells[width:])), None):
+            raise TraceError("the row has more cells than the header; put quotes around its name", wide.line)
+        return rows
+
     def learn_style(self, cells: Iterable[str]) -> None:
         self.marks = decimal_marks(quantity[0] for quantity in map(split_quantity, cells) if quantity)
 
@@ -82,13 +90,17 @@ class Sheet:
         value = self.number(row, column)
         return value if value is not None and 0 <= value < LARGEST else None
 
-    def time_us(self, row: Row, column: int) -> float | None:
-        """A time in the unit that the column's title names."""
-        units = [
-            word
-            for word in re.findall(r"[a-z]+", plain_unit(self.grid.header[column].replace("\u039c", "u")))
-            if word in TIME
-        ]
+    def time_us(self, row: Row, column: int, unit: str = "") -> float | None:
+        """A time in the unit that is given, or else that the column's title names."""
+        units = (
+            [unit]
+            if unit
+            else [
+                word
+                for word in re.findall(r"[a-z]+", plain_unit(self.grid.header[column].replace("\u039c", "u")))
+                if word in TIME
+            ]
+        )
         if not units:
             raise TraceError(f"the column `{self.grid.header[column]}` names no unit", self.grid.header_line)
         if (value := self.amount(row, column)) is None:

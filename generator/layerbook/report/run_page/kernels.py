@@ -8,7 +8,7 @@ from layerbook.analysis.breakdown import families_of_kernels
 from layerbook.analysis.totals import Totals, shares_pct
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.kernel_names import short_kernel_name
-from layerbook.model.run import Run
+from layerbook.model.run import Kernel, Run
 from layerbook.report.run_page.layers import column_of, layer_link
 from layerbook.report.run_page.time import ranked
 from layerbook.report.widgets import Table, Widgets
@@ -33,21 +33,36 @@ def _operators(run: Run) -> Table:
     self_us = np.array([operator.self_us for operator in operators])
     table.add(Column("name", "Operator"), [operator.name for operator in operators])
     table.add(Column("self_us", "Self time", "us", "Host time without the operators that it calls."), self_us)
-    table.add(_SHARE, shares_pct(self_us, self_us.sum()))
+    # A printed table hides rows, but its footer counts them.
+    stated_us = run.capture.operator_us if run.rows != "layer" else None
+    table.add(_SHARE, shares_pct(self_us, max(self_us.sum(), stated_us or 0)))
     table.add(
         Column("total_us", "Total time", "us", "With the operators that it calls."), [o.total_us for o in operators]
     )
     return table.add(COLUMNS["calls"], [operator.calls for operator in operators])
 
 
+def _copies(run: Run) -> list[Kernel]:
+    """Copies and memsets take the device's time too, so they are ranked with its kernels."""
+    kernels, copies = {kernel.name for kernel in run.kernel_rows}, dict[str, Kernel]()
+    for part in (part for part in run.layer_kernels if part.name not in kernels):
+        known = copies.get(part.name, Kernel(part.name, 0, 0))
+        copies[part.name] = Kernel(
+            part.name, (known.launches or 0) + round(part.launches), known.duration_us + part.duration_us
+        )
+    return list(copies.values())
+
+
 def _kernels(run: Run) -> Table:
-    kernels, table = run.kernel_rows, Table(preview=10, options={"noun": "kernels"})
+    kernels = sorted(run.kernel_rows + _copies(run), key=lambda kernel: -kernel.duration_us)
+    table = Table(preview=10, options={"noun": "kernels"})
+    families = dict(zip((kernel.name for kernel in run.kernel_rows), families_of_kernels(run), strict=True))
     times = np.array([kernel.duration_us for kernel in kernels])
     table.add(_KERNEL, [short_kernel_name(kernel.name) for kernel in kernels])
     table.add(_TIME, times).add(_SHARE, shares_pct(times, times.sum()))
     table.add(COLUMNS["launches"], [kernel.launches for kernel in kernels])
     table.add(Column("mean_us", "Each", "us"), [k.duration_us / k.launches if k.launches else None for k in kernels])
-    table.add(Column("family", "Family (inferred)"), families_of_kernels(run))
+    table.add(Column("family", "Family (inferred)"), [families.get(k.name, "data movement") for k in kernels])
     for key in ("flops", "dram_bytes", "occupancy_pct"):
         table.add(column_of(run, key), [getattr(kernel, key) for kernel in kernels])
     return table.add(COLUMNS["full_name"], [kernel.name for kernel in kernels], hidden=True)

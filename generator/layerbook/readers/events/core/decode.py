@@ -23,7 +23,8 @@ from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.source import Source
 from layerbook.readers.text.jsontext import without_lone_surrogates
 
-_KEPT_PHASES = frozenset("XBEiICOM")  # no arrows, and no asynchronous spans
+_KEPT_PHASES = frozenset("XBEiICOM")  # no arrows
+_ASYNC_PHASES = {"b": "B", "e": "E", "S": "B", "F": "E"}
 _KIND_FIELDS = ("ph", "cat", "name", "pid", "tid")
 _KIND = attrgetter(*_KIND_FIELDS)
 _NO_ARGS = frozenset([list, str, type(None)])
@@ -92,6 +93,7 @@ def _event_type(arguments: Iterable[str], time_type: Any) -> Any:
     label: Any = str | int | float | None
     fields: list[Any] = [(name, label, "") for name in _KIND_FIELDS]
     fields += [("ts", time_type | None, None), ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
+    fields += [(name, msgspec.Raw, msgspec.Raw()) for name in ("id", "id2")]
     return msgspec.defstruct("Event", fields, gc=False)
 
 
@@ -102,7 +104,8 @@ def _decode(source: Source, event_type: Any) -> Events:
     for batch in scanner.batches():
         seen += len(batch)
         EVENTS.check(seen)
-        columns, sound = _batch_columns([event for event in batch if event.ph in _KEPT_PHASES], numbering)
+        kept = [event for event in batch if event.ph in _KEPT_PHASES or (event.ph in _ASYNC_PHASES and _as_pair(event))]
+        columns, sound = _batch_columns(kept, numbering)
         batches.append(np.stack(columns)[:, sound])
         impossible += int((~sound).sum())
     columns = _Columns(*np.concatenate(batches, axis=1))
@@ -122,6 +125,13 @@ def _decode(source: Source, event_type: Any) -> Events:
         # Only a bare array, and MXNet between two dumps, are meant to stay open.
         events.cut_short = "schemaVersion" in events.outside
     return events
+
+
+def _as_pair(event: Any) -> bool:
+    """Makes an asynchronous begin or end a plain one, on a thread for its id. No producer's category matches it."""
+    event.ph, event.tid = _ASYNC_PHASES[event.ph], f"async {event.cat} {bytes(event.id) or bytes(event.id2)!r}"
+    event.cat = f"async {event.cat}"
+    return True
 
 
 def _batch_columns(batch: list[Any], numbering: _Numbering) -> tuple[_Columns, Mask]:

@@ -13,6 +13,7 @@ from layerbook.model.codes import Coded
 from layerbook.model.facts import Facts, facts_from
 from layerbook.model.notes import Code, Note
 from layerbook.model.trace import Mark, SpanRole, Spans, Trace
+from layerbook.readers.events.core.audit import audit
 from layerbook.readers.events.core.filling import launches_of, marks_of, spans_of
 from layerbook.readers.events.core.nesting import Forest, nest, operator_table
 from layerbook.readers.events.core.step_spans import STEP_NAME, step_spans
@@ -48,7 +49,7 @@ def recognise(events: Events) -> bool:
 
 def traces(events: Events) -> list[Trace]:
     processes = split_by_process(events)
-    found = [_trace(process.events) for process in processes]
+    found = [trace_of_process(process.events) for process in processes]
     if len(found) > 1:
         for place, (trace, process) in enumerate(zip(found, processes, strict=True), 1):
             trace.facts |= {"rank": process.rank}
@@ -57,7 +58,7 @@ def traces(events: Events) -> list[Trace]:
     return found
 
 
-def _trace(events: Events) -> Trace:
+def trace_of_process(events: Events) -> Trace:
     operators = nest(events, events.spans(vocabulary.is_operator))
     annotations = events.spans(vocabulary.is_annotation)
     served = serving.find_marks(events)
@@ -69,6 +70,8 @@ def _trace(events: Events) -> Trace:
         modules = modules[:0]
     scopes = Scopes(events, annotations[~np.isin(annotations, step_rows)], modules, len(marks))
     work_rows = events.spans(vocabulary.is_work)
+    is_untimed = events.end[work_rows] == 0  # as CUPTI leaves it where its buffer was full
+    work_rows = work_rows[~is_untimed]
     api_rows = events.spans(vocabulary.is_api_call)
     # `External id` names the operator in some versions and an unrelated one in others; the launch is always right.
     launch = launches_of(events, work_rows, api_rows)
@@ -102,6 +105,8 @@ def _trace(events: Events) -> Trace:
         serving.complete_batches(trace, events, work_rows)
     described = layers.described + _replayed_calls(trace, events)
     serving.count_paged_attention(trace, described)
+    trace.cut_short = events.cut_short
+    audit(trace, untimed_kernels=int(is_untimed.sum()))
     return trace
 
 
@@ -159,6 +164,7 @@ def _loader_has_workers(events: Events) -> bool | None:
 def _used_gpu(events: Events) -> bool:
     return any(
         vocabulary.is_launch(kind)
+        or vocabulary.is_of_unknown_device(kind)
         or vocabulary.is_kernel(kind)
         or (vocabulary.is_operator(kind) and re.match("(aten::)?(cudnn|miopen)_(convolution|batch_norm)", kind.name))
         for kind in events.kinds
@@ -166,8 +172,12 @@ def _used_gpu(events: Events) -> bool:
 
 
 def _facts(events: Events, work_rows: Ints) -> Facts:
-    name = _gpu_name(events, work_rows) or "GPU" if _used_gpu(events) else "CPU"
+    name = _gpu_name(events, work_rows) or _accelerator(events) if _used_gpu(events) else "CPU"
     return facts_from("recorded", framework="PyTorch", device=name, rank=_of_the_job(events, "rank"))
+
+
+def _accelerator(events: Events) -> str:
+    return "MTIA" if any(kind.category.startswith("mtia_") for kind in events.kinds) else "GPU"
 
 
 def _of_the_job(events: Events, key: str) -> int | None:
@@ -209,7 +219,10 @@ def _notes(events: Events, *, has_marks: bool, has_modules: bool) -> list[Note]:
     if has(lambda kind: "StreamBeginCapture" in kind.name) and not has(lambda kind: "GraphLaunch" in kind.name):
         text = "It records a graph being captured, in which launches run no kernels. Record the graph's replay."
         notes.append(Note(Code.GRAPH_CAPTURE, text))
-    if _used_gpu(events) and not has(vocabulary.is_kernel):
+    if has(vocabulary.is_of_unknown_device) and not has(vocabulary.is_kernel):
+        text = "The model ran on a device whose events Layerbook does not know, so these times are the host's."
+        notes.append(Note(Code.NO_KERNELS, f"{text} Export the device's own times as a table."))
+    elif _used_gpu(events) and not has(vocabulary.is_kernel):
         text = (
             "The model ran on a GPU, but no kernels were recorded: GPU time is unknown, and these times are the host's."
         )

@@ -16,6 +16,7 @@ STEP = "ProfilerStep#"
 _ANNOTATION = re.compile(r"Optimizer\.\w+#|enumerate\(DataLoader\)|DistributedDataParallel\.forward|## |nccl:|gloo:")
 _LOADER_FRAME = re.compile(r"torch(?:data)?[/\\].*dataloader\.py\(\d+\): __next__")
 _COMPILER_FRAME = re.compile(r"_dynamo[/\\]convert_frame\.py\(\d+\): _compile$")
+_OTHER_BACKEND = re.compile(r"(?!cuda_)\w+_runtime$|(?:hpu|npu|mtia|xpu|privateuse1|glow)_")
 _COMPILER_STAGES = ("dynamo", "entire_frame_compile", "backend_compile")
 # The first match wins. CUDA's runtime and driver, HIP and XPU differ in little but their prefixes.
 _RUNTIME_ROLES = (
@@ -89,7 +90,12 @@ def is_launch(kind: Kind) -> bool:
 
 
 def is_kernel(kind: Kind) -> bool:
-    return kind.category in ("kernel", "Kernel")
+    return kind.category in ("kernel", "Kernel", "mtia_ccp_events")
+
+
+def is_of_unknown_device(kind: Kind) -> bool:
+    """Backends name their categories after themselves."""
+    return bool(_OTHER_BACKEND.match(kind.category))
 
 
 def is_copy(kind: Kind) -> bool:

@@ -6,13 +6,14 @@ import re
 from collections import Counter
 from statistics import fmean
 
-from layerbook.model.errors import TraceError
+from layerbook.model.errors import NotATraceError, TraceError
 from layerbook.model.facts import facts_from
 from layerbook.model.layers import make_layers
 from layerbook.model.notes import Code, Note
 from layerbook.model.precision import precision_of
 from layerbook.model.run import Run
 from layerbook.model.units import counted
+from layerbook.readers.openvino.other_reports import benchmark_beside, grid_of_json, is_benchmark_report, is_json_report
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Grid, Row, find_grid
 from layerbook.readers.text.logs import without_prefix
@@ -27,16 +28,17 @@ _CONSOLE = re.compile(
 
 
 def recognise(source: Source) -> bool:
+    return is_json_report(source) or is_benchmark_report(source) or _has_counters(source)
+
+
+def _has_counters(source: Source) -> bool:
     return source.text.mentions("status", "layertype: ") and any(
         "realtime" in squeezed(line[:2000]) for line in source.text.lines_with(_HINT)
     )
 
 
 def read(source: Source) -> Run:
-    grid = _console_grid(source.text.lines) or find_grid(source.text.lines, _HINT, lambda cells: len(cells) > 2)
-    if not grid:
-        raise TraceError("its table has no columns")
-    sheet = Sheet(grid)
+    sheet, benchmark = Sheet(_grid(source)), benchmark_beside(source)
     name, status = sheet.required("layerName", "layername"), sheet.required("execStatus", "execstatus")
     time, kind, kernel = (
         sheet.required("realTime (ms)", "realtime.*"),
@@ -67,8 +69,32 @@ def read(source: Source) -> Run:
     }
     ordered = _in_execution_order([row.cells[name] for row in rows], list(map(sum, known)))
     notes = [*sheet.notes(), *_notes(len(blocks), len(blocks[0]) - len(rows), ordered=ordered)]
-    facts = facts_from("recorded", framework="OpenVINO")
-    return Run("openvino", "OpenVINO benchmark_app", "step", make_layers(columns), facts, ordered=ordered, notes=notes)
+    if not benchmark.latency_us:
+        notes.append(
+            Note(Code.FORMAT_LIMIT, "Latency and device are in `benchmark_report.csv`; keep it beside this file.")
+        )
+    facts = facts_from("recorded", framework="OpenVINO", device=benchmark.device, batch_size=benchmark.batch_size)
+    return Run(
+        "openvino",
+        "OpenVINO benchmark_app",
+        "step",
+        make_layers(columns),
+        facts,
+        step_us=benchmark.latency_us,
+        ordered=ordered,
+        notes=notes,
+    )
+
+
+def _grid(source: Source) -> Grid:
+    if is_json_report(source):
+        return grid_of_json(source)
+    if not _has_counters(source):
+        raise NotATraceError("it holds OpenVINO's settings and latency, which go with the counters report beside it")
+    grid = _console_grid(source.text.lines) or find_grid(source.text.lines, _HINT, lambda cells: len(cells) > 2)
+    if not grid:
+        raise TraceError("its table has no columns")
+    return grid
 
 
 def _console_grid(lines: list[str]) -> Grid | None:
@@ -119,11 +145,7 @@ def _in_execution_order(names: list[str], times: list[float]) -> bool:
 
 
 def _notes(requests: int, idle: int, *, ordered: bool) -> list[Note]:
-    notes = [
-        Note(
-            Code.FORMAT_LIMIT, "It has no shapes, memory, latency or device name; declare the last two in a .meta.yml."
-        )
-    ]
+    notes = [Note(Code.FORMAT_LIMIT, "It has no shapes or memory.")]
     if requests > 1:
         notes.append(Note(Code.MEANING_OF_TIME, f"Each time is the mean of {requests} infer requests."))
     if idle > 0:
