@@ -73,7 +73,17 @@ def unpacked(path):
     return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
 
 
+def overwrite_bytes(content, chance):
+    """A binary format counts its lengths, so most other changes would end at its parser."""
+    changed = bytearray(content)
+    for _ in range(chance.choice([1, 2, 8, 1 + len(content) // 5000])):
+        changed[chance.randrange(len(changed))] = chance.choice([0, 1, 127, 255, chance.randrange(256)])
+    return bytes(changed)
+
+
 def mutate(content, chance):
+    if re.search(rb"[\0-\x08]", content[:200]) and chance.random() < 0.8:
+        return overwrite_bytes(content, chance)
     for _ in range(chance.choice([1, 1, 2, 4])):
         place, lines = chance.randrange(len(content) + 1), content.split(b"\n")
         line = chance.randrange(len(lines))
@@ -122,7 +132,7 @@ def exercise(path, original):
     assert msgspec.json.encode(run_json(exported)) == msgspec.json.encode(run_json(run))
     run.facts["model"] = original.facts["model"]
     model, summaries = run.fact("model"), [summarise(Evidence(original)), summarise(evidence)]
-    overview_page({model: summaries}, [], [], [], None), model_page(model, summaries, [], None)
+    overview_page({model: summaries}, [], [], [], None), model_page(model, summaries, [], [], None)
     return run
 
 

@@ -6,6 +6,7 @@ import pytest
 import layerbook
 from fuzzing import exercise, mutate, unpacked
 from helpers import DATA, GOOGLENET, layers_csv
+from native_files import nsys_export, rocpd, xplane_of_gpu
 from tracing import kineto, launch, module, op, process, span, step
 
 PYTORCH = [
@@ -46,6 +47,13 @@ SAMPLES |= {
         "ncu": '"ID","Kernel Name","Metric Name","Metric Unit","Metric Value"\n'
         '"0","gemm","gpu__time_duration.sum","usecond","12.5"\n"0","gemm","dram__bytes_read.sum","byte","4096"\n',
     }.items()
+}
+SAMPLES |= {
+    "nsys export": nsys_export(),
+    "rocpd": rocpd(),
+    "xplane": xplane_of_gpu(),
+    "rocprof": b"Kernel_Name,Start_Timestamp,End_Timestamp\ngemm,1000,9000\nrelu,9500,9900\n",
+    "ncu text": b"k() (1, 1, 1)x(1, 1, 1), Context 1, Stream 7\n---\nDuration   us   2.5\nElapsed Cycles   cycle   9\n",
 }
 
 

@@ -6,13 +6,17 @@ import pytest
 from helpers import TABLE
 from layerbook import TraceError
 from layerbook.model import limits
+from native_files import database, xplane_of_gpu
 from tracing import op
 
 EVENTS = json.dumps([op("aten::add", 10 * n, 5) for n in range(12_000)])
+KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL(start)"
 PAST = {
     limits.UNPACKED_MB: (1, lambda: EVENTS, None),
     limits.EVENTS: (100, lambda: EVENTS, None),
     limits.TABLE_MB: (1, lambda: TABLE + f"{'a' * 1000},Add,1\n" * 1100, None),
+    limits.XPLANE_MB: (1, lambda: xplane_of_gpu() * 3000, None),
+    limits.QUERY_SECONDS: ("0", lambda: database({"StringIds(id)": [], KERNELS: [(1,)] * 100_000}), None),
     limits.LINE_MB: (1, lambda: TABLE + "a" * 1_100_000, None),
     limits.ROWS: (2, lambda: TABLE, None),
     limits.CELLS: (None, lambda: TABLE + "," * 20_000, None),

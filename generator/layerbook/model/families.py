@@ -39,7 +39,7 @@ _BY_WORDS = WordTable(
      "igemm scudnn hcudnn icudnn fft2d"),
     ("matmul", "matmul gemm sgemm dgemm hgemm cgemm zgemm gcgemm bgemm qgemm gemmk gemv gemvx gemvn sgemv deepgemm "
      "mm bmm addmm addbmm baddbmm mv addmv dot tensordot einsum linear qlinear fullyconnected innerproduct "
-     "matrixmultiply cijk nvjet splitkreduce wvsplitk fusedmoe fmoe qmoe fusedexperts lstm gru rnn"),
+     "matrixmultiply mulmat cijk nvjet splitkreduce wvsplitk fusedmoe fmoe qmoe fusedexperts lstm gru rnn"),
     ("normalisation", "batchnorm layernorm groupnorm instancenorm rmsnorm qknorm normalization normalisation "
      "normalize localresponse gammabeta fusedparams rowwisemoments lrn bn ln mvn"),
     ("pooling", "pool pooling maxpool avgpool"),

@@ -153,7 +153,7 @@ def test_declared_steps_that_do_not_repeat_give_means(load):
 
 @pytest.mark.parametrize(
     ("name", "command"),
-    [("a.nsys-rep", "nsys stats"), ("a.ncu-rep", "ncu --import"), ("a.xplane.pb", "create_perfetto_trace")],
+    [("a.nsys-rep", "nsys export"), ("a.ncu-rep", "ncu --import")],
 )
 def test_binary_reports_get_their_export_command(load, name, command):
     with pytest.raises(TraceError, match=command):

@@ -22,6 +22,7 @@ from layerbook.reduce.align import match
 # `Linear_7`, `aten::mm #2`, XLA's `dot.3`, TFLite's `[out]:4`, MXNet's `conv7_fwd`.
 _COUNTER = re.compile(r" #\d+$|(?<=\w)_\d+(?!\w)|[.:]\d+$|(?<=[a-z])\d+(?=_fwd$)")
 _TOKEN = re.compile(r"[^\W_]+")
+_NUMBERED_CALLS = ("pytorch", "nsys", "rocprof")
 _SAME_PROGRAM = 0.9  # of the types of the layers that are left, for them to be the same ones under other names
 
 Keys = tuple[Sequence[Hashable], Sequence[Hashable]]  # for the base's rows and the new run's; None matches nothing
@@ -38,15 +39,16 @@ def align(base: Rows, new: Rows) -> Ints:
         return old, now
 
     shapes, matcher = [side.shapes for side in sides], _Matcher(base.size, new.size)
-    # PyTorch's names only count the calls, so there the same name is the same layer only if nothing has moved.
+    # Some formats' names only count the calls, so there the same name is the same layer only if nothing has moved.
+    is_numbered = base.run.format in _NUMBERED_CALLS and base.run.rows == "layer"
     exact = keys(names, types, shapes)
-    has_own_names = base.run.format != "pytorch" and all(any(map(any, own)) for own in shapes)
+    has_own_names = not is_numbered and all(any(map(any, own)) for own in shapes)
     if has_own_names or Counter(exact[0]) == Counter(exact[1]) or not (base.run.ordered and new.run.ordered):
         matcher.by_key(exact)
     if base.run.ordered and new.run.ordered:
         matcher.in_order(keys([[_COUNTER.sub("", name) for name in own] for own in names], types), keys(shapes))
     # A sorted table has no order, and a fusion may change a layer's type but keep its name.
-    if base.run.format != "pytorch":
+    if not is_numbered:
         matcher.by_key(keys(names, types))
         matcher.by_key(keys(names))
     if base.run.ordered and new.run.ordered and matcher.are_alike(keys(types)) and all(map(any, types)):

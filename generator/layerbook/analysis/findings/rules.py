@@ -9,6 +9,7 @@ from layerbook.analysis.findings import doubts, generating, hot_spots, stalls, w
 from layerbook.analysis.findings.evidence import Claim, Evidence
 from layerbook.analysis.steps import step_mean
 from layerbook.model.finding import Finding, FindingKind, Prediction
+from layerbook.model.notes import Code
 from layerbook.model.parts import Part
 
 _LEAST_SHARE = 0.01
@@ -64,6 +65,9 @@ RULES = (
 )
 
 
+_OF_KERNELS = ("dominant-family", "hot-layer", "hot-group", "hot-kernel", "tiny-kernels")
+
+
 def find(evidence: Evidence, only: Container[str] | None = None) -> list[Finding]:
     """The headline, then what to fix by the time at stake, then the doubts. `only` names the rules to ask."""
     if not evidence.totals.layers_us:
@@ -71,7 +75,9 @@ def find(evidence: Evidence, only: Container[str] | None = None) -> list[Finding
     # Times that are not the work's would rank the wrong things.
     distorted = doubts.distorted_times(evidence) is not None
     findings = []
-    for rule in (rule for rule in RULES if only is None or rule.name in only):
+    # A graph that was traced whole only looks like a kernel.
+    unfounded = _OF_KERNELS if evidence.run.noted({Code.WHOLE_GRAPHS}) else ()
+    for rule in (rule for rule in RULES if (only is None or rule.name in only) and rule.name not in unfounded):
         if (rule.kind == "doubt" or not distorted) and (claim := rule.check(evidence)):
             finding, step_us = _priced(rule, claim, evidence)
             is_trifling = finding.at_stake_us is not None and finding.at_stake_us < _LEAST_SHARE * step_us

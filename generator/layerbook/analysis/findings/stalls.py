@@ -145,7 +145,7 @@ def _blocker(timing: Timing, wait: Wait) -> _Blocker:
     if operator in _READS_A_VALUE:
         advice = "Keep the value on the GPU, or read it less often."
     elif (operator in _COPIES or runtime.role[wait.call] == RuntimeRole.BLOCKING_COPY) and "Memcpy" in last_work:
-        advice = _advice_on_copy(last_work)
+        advice = _advice_on_copy(last_work, is_pytorch=timing.trace.format == "pytorch")
     elif operator:
         advice = (
             "That operator reads a result back from the GPU. Use a form that does not, such as one with fixed sizes."
@@ -159,9 +159,10 @@ def _blocker(timing: Timing, wait: Wait) -> _Blocker:
     )
 
 
-def _advice_on_copy(copy: str) -> str:
+def _advice_on_copy(copy: str, *, is_pytorch: bool) -> str:
     """CUDA names a copy `Memcpy HtoD (Pinned -> Device)`. ROCm does not always say what memory it used."""
     pin = "" if "Pinned" in copy else "pinned memory and "
+    later = "non_blocking=True" if is_pytorch else "an asynchronous call"
     if "DtoH" in copy:
-        return f"It copies a result to the host. Do that less often, or use {pin}non_blocking=True and read it later."
-    return f"Copy with {pin}non_blocking=True, or make the tensor on the GPU in the first place."
+        return f"It copies a result to the host. Do that less often, or use {pin}{later} and read it later."
+    return f"Copy with {pin}{later}, or make the tensor on the GPU in the first place."

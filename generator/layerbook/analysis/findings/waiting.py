@@ -132,7 +132,9 @@ def outside_layers(evidence: Evidence) -> Claim | None:
     source = sources[0].source if sources else None
     amount = f"{human(outside_us, 'us')}, {step_share_text(run, outside_us)}"
     where = f" The most, {human(sources[0].time_us, 'us')}, is in {source.function} ({source.place})." if source else ""
-    if idling:
+    if idling and not len(timing.trace.runtime) and not len(timing.trace.calls):
+        message = f"The GPU idles for {amount}. The trace has nothing of the host; record its API calls to see why."
+    elif idling:
         wish = " Record with with_stack=True to see where." if run.format == "pytorch" and not timing.has_stacks else ""
         message = (
             f"The GPU idles for {amount}, while the host is in long stretches of code that calls no operator.{where} "

@@ -20,7 +20,14 @@ from layerbook.readers.native.ranges import Range, add_ranges, is_of_pytorch, is
 from layerbook.readers.rocm_names import is_barrier, is_copy, without_suffix
 
 # These notes of the PyTorch reader advise options of its profiler.
-_OF_PYTORCHS_PROFILER = {Code.NO_SHAPES, Code.NO_STRIDES, Code.NO_MODULES, Code.NO_STEPS, Code.GRAPH_REPLAY}
+_OF_PYTORCHS_PROFILER = {
+    Code.NO_SHAPES,
+    Code.NO_STRIDES,
+    Code.NO_MODULES,
+    Code.NO_STEPS,
+    Code.NO_MEMORY,
+    Code.GRAPH_REPLAY,
+}
 _API_VERSION = re.compile(r"_v\d+$")
 
 

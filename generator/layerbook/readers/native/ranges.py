@@ -18,7 +18,7 @@ from layerbook.readers.step_names import batch_named
 _SUFFIX = re.compile(r",? (?:seq|stashed seq|op_id|sizes|input_op_ids) ?= ?.*", re.S)
 _SEQUENCE = re.compile(r"seq ?= ?(\d{1,15})")
 _SIZES = re.compile(r"sizes = (\[[\[\]\d, ]{0,2000}\])")
-_PYTORCH_OPERATOR = re.compile(r"\w+::[\w:]|\w+Backward\d*$|triton_|record_param_comms")
+_PYTORCH_OPERATOR = re.compile(r"[a-z_]\w*::\w|\w+Backward\d*$|triton_|record_param_comms")  # not `FSDP::pre_forward`
 _TENSORRT_RUN = re.compile(r"ExecutionContext::(?:enqueue|execute)")
 _OF_LIBRARIES = re.compile(r"nccl[A-Z]|rccl[A-Z]|myelin-exec|cub::|thrust::|cublas|cudnn[A-Z]")  # parts of a layer
 
