@@ -46,7 +46,7 @@ def test_a_graph_traced_whole_keeps_its_time_and_gets_no_finding_about_kernels(t
     write(tmp_path, {"run.sqlite": nsys_export(more={table: graphs})})
     shown = json.loads(cli("show", tmp_path / "run.sqlite", "--json").stdout)
     assert shown["capture"]["kernel_us"] == 4 * (300 + 500)
-    assert any(note["kind"] == "doubt" and "--cuda-graph-trace=node" in note["text"] for note in shown["notes"])
+    assert any(one["kind"] == "doubt" and "--cuda-graph-trace=node" in one["message"] for one in shown["findings"])
     assert not {"hot-layer", "dominant-family"} & {finding["rule"] for finding in shown["findings"]}
 
 
@@ -80,7 +80,7 @@ def test_rocprofs_csv_files_are_one_run(tmp_path):
     calls = "Domain,Function,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n{},5,{},{},{}\n"
     files = {
         "9_kernel_trace.csv": "Kind,Agent_Id,Queue_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n"
-        f'KERNEL_DISPATCH,Agent 1,1,"gemm<1, 2>",3,{late + 4000},{late + 5001}\n',
+        f'KERNEL_DISPATCH,Agent 1,1,"gemm<1, 2>",3,{late + 4000},{late + 5001}\nTotal,,,,3,{late},{late + 9}\n',
         "9_hip_api_trace.csv": calls.format("HIP_RUNTIME_API,hipLaunchKernel", 3, late + 2000, late + 3000),
         "9_marker_api_trace.csv": calls.format("MARKER_CORE_API,mlp", 1, late + 1000, late + 3500),
         "9_agent_info.csv": "Node_Id,Agent_Type,Product_Name\n0,CPU,Some CPU\n1,GPU,AMD Instinct MI210\n",
@@ -89,6 +89,12 @@ def test_rocprofs_csv_files_are_one_run(tmp_path):
     run = layerbook.load(write(tmp_path, files) / "9_kernel_trace.csv")
     assert (rows(run, "name", "duration_us"), run.fact("device")) == ([("mlp", 1.001)], "AMD Instinct MI210")
     assert cli("compare", tmp_path, tmp_path).stdout.startswith("1 run compared")
+
+
+def test_a_trace_of_kernels_alone_does_not_blame_the_host(tmp_path):
+    write(tmp_path, {"k.csv": "Kernel_Name,Start_Timestamp,End_Timestamp\na,1000,2000\nb,9000000,9001000\n"})
+    findings = json.loads(cli("show", tmp_path / "k.csv", "--json").stdout)["findings"]
+    assert any("nothing of the host" in finding["message"] for finding in findings)
 
 
 def test_rocprofs_statistics_leave_out_barriers_and_calls(load):

@@ -133,7 +133,9 @@ def _which_kinds(shown: Comparison, results: list[Comparison], unshared: list[Ru
 
 
 def _is_doubted(*runs: Run) -> bool:
-    return any(run.noted(PROBLEMS | DISTORTING) or doubts.missing_work(Evidence(run)) for run in runs)
+    return any(
+        run.noted(PROBLEMS | DISTORTING | {Code.STEPS_LOST}) or doubts.missing_work(Evidence(run)) for run in runs
+    )
 
 
 def _doubts(runs: list[Run]) -> list[str]:

@@ -202,7 +202,13 @@ def first_call_set_up(evidence: Evidence) -> Claim | None:
 
 
 def distorted_times(evidence: Evidence) -> Claim | None:
-    """The trace was recorded in a way that does not time the real work: without its kernels, under counters, or
-    while a graph was captured."""
+    """The trace was recorded in a way that does not time the real work: without its kernels or many of them, with
+    impossible times, under counters, or while a graph was captured."""
     doubts = evidence.run.noted(DISTORTING)
+    return Claim(" ".join(doubts)) if doubts else None
+
+
+def partial_recording(evidence: Evidence) -> Claim | None:
+    """The profiler lost the kernels of some steps, or traced graphs without their kernels. What is left is sound."""
+    doubts = evidence.run.noted({Code.STEPS_LOST, Code.WHOLE_GRAPHS})
     return Claim(" ".join(doubts)) if doubts else None

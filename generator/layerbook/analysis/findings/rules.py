@@ -55,6 +55,7 @@ RULES = (
     Rule(waiting.exposed_communication),
     Rule(waste.tiny_kernels),
     Rule(doubts.distorted_times, "doubt"),
+    Rule(doubts.partial_recording, "doubt"),
     Rule(doubts.missing_work, "doubt"),
     Rule(doubts.lone_step, "doubt"),
     Rule(doubts.first_call_set_up, "doubt"),

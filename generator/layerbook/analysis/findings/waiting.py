@@ -12,7 +12,7 @@ from layerbook.analysis.timing.replay import Change
 from layerbook.analysis.timing.scales import Scale, change_of
 from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import total
-from layerbook.model.arrays import Floats, sums_by_group
+from layerbook.model.arrays import NONE, Floats, sums_by_group
 from layerbook.model.parts import Part
 from layerbook.model.run import Run
 from layerbook.model.trace import SpanRole
@@ -132,7 +132,7 @@ def outside_layers(evidence: Evidence) -> Claim | None:
     source = sources[0].source if sources else None
     amount = f"{human(outside_us, 'us')}, {step_share_text(run, outside_us)}"
     where = f" The most, {human(sources[0].time_us, 'us')}, is in {source.function} ({source.place})." if source else ""
-    if idling and not len(timing.trace.runtime) and not len(timing.trace.calls):
+    if idling and not len(timing.trace.runtime) and (timing.trace.calls.thread == NONE).all():
         message = f"The GPU idles for {amount}. The trace has nothing of the host; record its API calls to see why."
     elif idling:
         wish = " Record with with_stack=True to see where." if run.format == "pytorch" and not timing.has_stacks else ""

@@ -27,6 +27,7 @@ _FILES = {
     "agents": {"nodeid", "productname"},
     "statistics": {"name", "calls", "totaldurationns"},
 }
+_MOST_ROUNDED_DIGITS = 2  # of a number in scientific notation: a time is then right to 0.1 µs
 _DOMAIN_OR_CALL = re.compile(r"[A-Z]+(?:_[A-Z]+)+|[nr]ccl[A-Z][A-Za-z]+")
 
 
@@ -63,7 +64,8 @@ def _whole(sheet: Sheet, row: Row, column: int | None) -> int | None:
     cell = sheet.text(row, column)
     if re.fullmatch(r"[0-9]{1,19}", cell):
         return int(cell)
-    if re.fullmatch(r"[\d.,]+[eE]\+?\d+", cell):
+    short = re.fullmatch(r"\d[.,]?(\d*)[eE]\+?(\d{1,3})", cell)
+    if short and int(short[2]) - len(short[1]) > _MOST_ROUNDED_DIGITS:
         raise TraceError(f"`{cell[:60]}` has lost its digits, as in a spreadsheet; use the file as written", row.line)
     number = sheet.amount(row, column)
     return None if number is None else round(number)
@@ -109,7 +111,7 @@ def _process(kernels: Sheet, beside: list[Sheet]) -> Process:
 
 def _statistics(sheet: Sheet) -> Run:
     name, calls, total = (sheet.required(title, squeezed(title)) for title in ("Name", "Calls", "TotalDurationNs"))
-    rows = [row for row in sheet.whole_rows() if squeezed(row.cells[name]) not in ("total", "sum")]
+    rows = sheet.whole_rows()
     sheet.learn_style(cell for row in rows for cell in row.cells)
     # The statistics of calls and of domains have the very same header.
     on_device = [

@@ -62,12 +62,12 @@ class Sheet:
         return rows
 
     def whole_rows(self) -> list[Row]:
-        """The same, where every row must have every cell."""
+        """The same, where every row must have every cell. A total that a spreadsheet added is no row."""
         width = max(place for place, title in enumerate(self.grid.header, 1) if title)
         rows = self.data_rows(width - 1)
         if wide := next((row for row in rows if any(row.cells[width:])), None):
             raise TraceError("the row has more cells than the header; put quotes around its name", wide.line)
-        return rows
+        return [row for row in rows if squeezed(next(filter(None, row.cells))[:50]) not in ("total", "sum")]
 
     def learn_style(self, cells: Iterable[str]) -> None:
         self.marks = decimal_marks(quantity[0] for quantity in map(split_quantity, cells) if quantity)
