@@ -17,6 +17,7 @@ from layerbook.model.time_kind import TimeKind
 from layerbook.model.units import counted
 
 _OWN_BARS = 10
+_VISIBLE = 0.01  # of the whole change, for a bar of its own
 _ROUNDING_US = 1e-3
 
 
@@ -105,11 +106,14 @@ def _layer_bars(result: Comparison) -> list[Bar]:
         for one in result.layers
     ]
     ranked = sorted((entry for entry in changes if entry[1]), key=lambda entry: -abs(entry[1]))
-    own = ([entry for entry in ranked if entry[0].status != "same"] or ranked)[:_OWN_BARS]
+    visible = [entry for entry in ranked if abs(entry[1]) >= _VISIBLE * abs(result.new_us - result.base_us)]
+    own = ([entry for entry in visible if entry[0].status != "same"] or visible)[:_OWN_BARS]
     bars = [Bar(one.name + marks.get(one.status, ""), change_us, one.family) for one, change_us in own]
     shown = {id(one) for one, _ in own}
     for status in ("slower", "faster", "added", "removed", "same"):
         if rest := [change_us for one, change_us in ranked if one.status == status and id(one) not in shown]:
-            noun = f"other {result.new.rows}" if status == "same" else f"more {status} {result.new.rows}"
+            noun = (
+                f"other {result.new.rows}" if status == "same" else f"{'more ' * bool(own)}{status} {result.new.rows}"
+            )
             bars.append(Bar(counted(len(rest), noun), sum(rest)))
     return bars

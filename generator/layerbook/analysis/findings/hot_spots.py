@@ -99,6 +99,7 @@ def hot_kernel(evidence: Evidence) -> Claim | None:
         if row.kernel
         and row.time_us >= _HOT_KERNEL * evidence.whole_us
         and evidence.families[row.positions[0]] != "communication"
+        and not row.kernel.startswith(("Memcpy", "Memset"))  # a copy has no roof that shapes would show
         and evidence.time_of(set(row.positions) - told) > 0.5 * row.time_us
     ]
     if not rows:
