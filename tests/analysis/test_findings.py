@@ -90,6 +90,10 @@ CASES = {  # rule: a run on which it fires, and a near one on which it stays qui
         make_run(filler(1, 5), notes=[Note(Code.NO_KERNELS, "x")]),
         make_run(filler(1, 5), notes=[Note(Code.NO_SHAPES, "x")]),
     ),
+    "partial-recording": (
+        make_run(filler(1, 5), notes=[Note(Code.STEPS_LOST, "x")]),
+        make_run(filler(1, 5), notes=[Note(Code.NO_STEPS, "x")]),
+    ),
     "first-call-set-up": (first_call(50_000), first_call(15_000)),
     "slow-stretch": (twins_taking([10] * 6 + [12] * 5), twins_taking([10, 12] * 5 + [10])),
     "undercounted-dram": (pooling(1000, "Tesla T4"), pooling(1000, "NVIDIA H100 PCIe")),
