@@ -44,7 +44,7 @@ def site(tmp_path_factory):
             meta = dict.fromkeys(("model", "device", "variant", "framework", "commit", "notes"), fact)
             files[f"traces/{number}-{step}.json"] = json.dumps(rows)
             files[f"traces/{number}-{step}.json.meta.yml"] = json.dumps(
-                meta | {"batch_size": batch, "date": f"2026-01-0{day}"}
+                meta | {"batch_size": batch, "date": f"2026-01-0{day}", "commit": f"{fact} {day}"}
             )
     return build_project(tmp_path_factory.mktemp("text"), files)
 
