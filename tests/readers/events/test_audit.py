@@ -91,3 +91,8 @@ def test_async_spans_pair_by_their_ids(load):
     edges = [("b", 1, 0), ("b", 2, 10), ("e", 1, 100), ("e", 2, 400)]
     events = [{"ph": ph, "name": "infer", "cat": "app", "id": id, "pid": 1, "tid": 1, "ts": ts} for ph, id, ts in edges]
     assert sorted(load(json.dumps(events)).values("duration_us")) == [100, 390]
+
+
+def test_mps_shows_by_its_operators(load):
+    run = load(kineto(step(1, 0, 100), op("aten::_mps_convolution", 1, 15)))
+    assert (run.fact("device"), is_only_doubted(run), "CUDA" in doubts(run)) == ("GPU", True, False)

@@ -220,7 +220,7 @@ def _notes(events: Events, *, has_marks: bool, has_modules: bool) -> list[Note]:
         text = "It records a graph being captured, in which launches run no kernels. Record the graph's replay."
         notes.append(Note(Code.GRAPH_CAPTURE, text))
     if has(vocabulary.is_of_unknown_device) and not has(vocabulary.is_kernel):
-        text = "The model ran on a device whose events Layerbook does not know, so these times are the host's."
+        text = "The model ran on a device whose events are missing or unknown, so these times are the host's."
         notes.append(Note(Code.NO_KERNELS, f"{text} Export the device's own times as a table."))
     elif _used_gpu(events) and not has(vocabulary.is_kernel):
         text = (

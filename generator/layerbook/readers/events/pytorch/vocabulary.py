@@ -17,6 +17,7 @@ _ANNOTATION = re.compile(r"Optimizer\.\w+#|enumerate\(DataLoader\)|DistributedDa
 _LOADER_FRAME = re.compile(r"torch(?:data)?[/\\].*dataloader\.py\(\d+\): __next__")
 _COMPILER_FRAME = re.compile(r"_dynamo[/\\]convert_frame\.py\(\d+\): _compile$")
 _OTHER_BACKEND = re.compile(r"(?!cuda_)\w+_runtime$|(?:hpu|npu|mtia|xpu|privateuse1|glow)_")
+_OF_MPS = re.compile(r"aten::(?:\w*_)?mps(?:_|$)")
 _COMPILER_STAGES = ("dynamo", "entire_frame_compile", "backend_compile")
 # The first match wins. CUDA's runtime and driver, HIP and XPU differ in little but their prefixes.
 _RUNTIME_ROLES = (
@@ -94,8 +95,8 @@ def is_kernel(kind: Kind) -> bool:
 
 
 def is_of_unknown_device(kind: Kind) -> bool:
-    """Backends name their categories after themselves."""
-    return bool(_OTHER_BACKEND.match(kind.category))
+    """Backends name their categories after themselves. Apple's MPS records none, but has operators of its own."""
+    return bool(_OTHER_BACKEND.match(kind.category) or (is_operator(kind) and _OF_MPS.match(kind.name)))
 
 
 def is_copy(kind: Kind) -> bool:
