@@ -13,6 +13,8 @@ corpus, out = (Path(argument).resolve() for argument in sys.argv[1:])
 expected = json.loads((corpus / "expected.json").read_text(encoding="utf-8"))
 for (group, file), figures in AMENDMENTS.items():
     expected[group][file] = figures
+out.mkdir()
+(out.parent / "samples").symlink_to(corpus.parent / "samples")  # some figures are of ../samples/FILE
 (out / "expected.json").write_text(json.dumps(expected), encoding="utf-8")
 for entry in corpus.iterdir():
     if entry.name != "expected.json":
