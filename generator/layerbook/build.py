@@ -12,7 +12,7 @@ import msgspec
 from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.result import Verdict
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.repeats import Recording, group_repeats
+from layerbook.analysis.repeats import Recording, group_repeats, median_first
 from layerbook.analysis.series import mark_incomplete
 from layerbook.analysis.summary import Summary, summarise
 from layerbook.collection import cache
@@ -200,9 +200,8 @@ def _with_repeats_joined(rows: list[_Row]) -> list[_Row]:
 
     joined = []
     for group in group_repeats(rows, recording):
-        by_time = sorted(group, key=lambda row: row.summary.totals.time_us)
-        usual = by_time.pop((len(group) - 1) // 2)
-        usual.repeats, usual.summary.recordings = by_time, len(group)
+        usual, *others = median_first(group, lambda row: row.summary.totals.time_us)
+        usual.repeats, usual.summary.recordings = others, len(group)
         joined.append(usual)
     return joined
 

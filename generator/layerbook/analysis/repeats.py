@@ -50,3 +50,9 @@ def group_repeats(items: Iterable[Item], describe: Callable[[Item], Recording]) 
             groups.append(group)
         group.append(item)
     return groups
+
+
+def median_first(repeats: list[Item], time_us: Callable[[Item], float]) -> list[Item]:
+    """The one with the median time stands for them all, so that its parts add up to what is shown."""
+    by_time = sorted(repeats, key=time_us)
+    return [by_time.pop((len(by_time) - 1) // 2), *by_time]

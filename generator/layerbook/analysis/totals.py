@@ -116,6 +116,10 @@ def total(run: Run, key: str) -> float | None:
     return None if np.isnan(value) else value
 
 
+def peak_memory_bytes(run: Run) -> float | None:
+    return run.peak_memory_bytes or total(run, "in_use_bytes")
+
+
 def totals_of(run: Run, roofs: Roofs | None = None) -> Totals:
     roofs, wall_us = roofs or roofs_of(run), mean_of_kind(run)
     declared = run.fact("latency_us") if run.basis == "step" else None
@@ -137,7 +141,7 @@ def totals_of(run: Run, roofs: Roofs | None = None) -> Totals:
         intensity=total(run, "intensity"),
         gflops_per_s=total(run, "gflops_per_s"),
         occupancy_pct=total(run, "occupancy_pct"),
-        peak_memory_bytes=run.peak_memory_bytes or total(run, "in_use_bytes"),
+        peak_memory_bytes=peak_memory_bytes(run),
         mfu_pct=mfu_pct(roofs, wall_us),
         bandwidth_pct=bandwidth_pct(roofs, wall_us),
     )

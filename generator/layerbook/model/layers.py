@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from layerbook.model.run import Columns, any_known
 
 # No measurement comes near this, and sums and products of smaller numbers cannot overflow.
 LARGEST = 1e30
+_CALL_NUMBER = re.compile(r" #\d+$")
 
 
 def make_layers(given: Mapping[str, Any], own_keys: Iterable[str] = ()) -> Columns:
@@ -83,3 +85,8 @@ def divide(above: NDArray[np.number[Any]], below: NDArray[np.number[Any]]) -> Fl
     ratios = np.full(len(above), np.nan)
     np.divide(above, below, out=ratios, where=below > 0)
     return ratios
+
+
+def without_call_number(name: str) -> str:
+    """`aten::mm` for `aten::mm #2`."""
+    return _CALL_NUMBER.sub("", name)

@@ -61,3 +61,10 @@ def step_windows(
         free = work_end[first] - (trace.work.end[first] - trace.work.start[first])
     finish_before = np.append(free, finish[:-1])
     return np.minimum(finish, np.maximum(mark_start, finish_before)), finish
+
+
+def step_at(marks: list[Mark], moments: Ints) -> Ints:
+    """The mark within which each moment lies, or NONE."""
+    start, end = np.array([mark.start for mark in marks]), np.array([mark.end for mark in marks])
+    latest = np.searchsorted(start, moments, "right") - 1
+    return np.where((latest >= 0) & (moments <= end[latest]), latest, NONE)

@@ -17,7 +17,7 @@ from layerbook.readers.events.core.audit import hidden_graphs_note
 from layerbook.readers.kernel_rows import by_name, capture_of, kernel_columns
 from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Row, find_grid, ruled_grid
-from layerbook.readers.text.sheet import Sheet, squeezed
+from layerbook.readers.text.sheet import Sheet, refuse_wide_rows, squeezed
 
 _HINT = re.compile(r"(?i)total[ _]?(?:proj[ _]?)?time|corr[ _]?id")
 _COUNTS = re.compile(r"instances|numcalls|kerninst|rangeinstances|count.*operation|operations.*name")
@@ -128,8 +128,7 @@ def _run(sheet: Sheet, copies: list[Kernel]) -> Run:
     rows = [row for row in sheet.data_rows(name, time) if not _is_total(row, name)]
     if not rows:
         raise TraceError("the report has no rows", sheet.grid.header_line)
-    if wide := next((row for row in rows if any(row.cells[len(sheet.grid.header) :])), None):
-        raise TraceError("the row has more cells than the header; put quotes around its name", wide.line)
+    refuse_wide_rows(rows, len(sheet.grid.header))
     sheet.learn_style(cell for row in rows for cell in row.cells)
     timed = [(row, us) for row in rows if (us := sheet.time_us(row, time)) is not None]
     ranges, entries, kernels = [], [], []

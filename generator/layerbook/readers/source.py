@@ -15,6 +15,7 @@ from layerbook.model.limits import PACKING, UNPACKED_MB, Limit
 from layerbook.readers.text.view import TextView
 
 CHUNK_BYTES = 1 << 19  # small enough for a chunk's events to stay in the processor's cache
+_GZIP_SIGN = b"\x1f\x8b"
 _HEAD_BYTES = 1 << 16
 _ANY_PACKING_BYTES = 32_000_000
 
@@ -57,7 +58,7 @@ class Source:
     def as_file(self) -> Iterator[Path]:
         """Only for a library that must seek in it. A packed file is unpacked into a temporary one."""
         with self._file.open("rb") as file:
-            is_packed = file.read(2) == b"\x1f\x8b"
+            is_packed = file.read(2) == _GZIP_SIGN
         if not is_packed:
             UNPACKED_MB.check(self._file.stat().st_size / 1e6)
             yield self._file
@@ -78,7 +79,7 @@ class Source:
 
     def _unpacked(self, size: int) -> Generator[bytes, None, None]:
         with self._file.open("rb") as file:
-            packed = file.read(2) == b"\x1f\x8b"
+            packed = file.read(2) == _GZIP_SIGN
             file.seek(0)
             if not packed:
                 yield from iter(lambda: file.read(size), b"")

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from layerbook.analysis.compare.result import Comparison
 from layerbook.analysis.scopes import top_modules
-from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import times
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.notes import Code
@@ -64,8 +63,7 @@ def by_module(result: Comparison) -> list[GroupChange]:
 
 def by_part(result: Comparison) -> list[GroupChange]:
     """The budgets of the two steps. Empty unless both runs have one, and it is of the time that is compared."""
-    timings = [Timing.of(run, run.kind) for run in (result.base, result.new) if "latency_us" not in run.facts]
-    budgets = [[(part.label, time) for part, time in timing.budget.items()] for timing in timings if timing]
+    budgets = [[(part.label, time) for part, time in budget.items()] for budget in result.budgets]
     return _grouped(*budgets) if len(budgets) == 2 and result.total_ratio is not None else []
 
 

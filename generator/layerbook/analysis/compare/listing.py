@@ -9,6 +9,7 @@ import numpy as np
 from layerbook.analysis.compare.layers import Judged, Matched
 from layerbook.analysis.compare.result import LayerChange, Status
 from layerbook.analysis.compare.rows import Rows
+from layerbook.analysis.compare.work import inputs_of
 
 
 class _Layer(NamedTuple):
@@ -42,7 +43,7 @@ def layer_changes(matched: Matched, own: Judged, host: Judged | None) -> list[La
 def _layers(rows: Rows) -> list[_Layer]:
     texts = map(rows.values, ("name", "type", "family", "index"))
     times = ([None if time != time else time for time in rows.sums(key).tolist()] for key in ("duration_us", "host_us"))
-    shapes = (next(filter(None, own), None) for own in rows.shapes)
+    shapes = (inputs_of(rows, row) for row in range(rows.size))
     return [_Layer(*row) for row in zip(*texts, *times, shapes, strict=True)]
 
 

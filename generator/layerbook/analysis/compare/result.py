@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from layerbook.analysis.timing.timing import Timing
+from layerbook.model.parts import Part
 from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
 
@@ -71,6 +74,12 @@ class Comparison:
     family_margin_pct: float | None = None
     recordings: tuple[int, int] = (1, 1)  # of the base and of the new run
     broken_bounds: list[str] = field(default_factory=list)  # the user's own, each as a clause
+
+    @cached_property
+    def budgets(self) -> list[dict[Part, float]]:
+        """Of those of the two runs that have one, and whose time is no declared latency."""
+        timings = (Timing.of(run, run.kind) for run in (self.base, self.new) if "latency_us" not in run.facts)
+        return [timing.budget for timing in timings if timing]
 
     @property
     def total_ratio(self) -> float | None:

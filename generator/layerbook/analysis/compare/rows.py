@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,11 +11,10 @@ import numpy as np
 from layerbook.analysis.timing.timing import Timing
 from layerbook.model.arrays import NONE, Floats, Ints, Mask, places_among, sums_by_group, through
 from layerbook.model.codes import numbered
+from layerbook.model.layers import without_call_number
 from layerbook.model.notes import Code
 from layerbook.model.parts import Part
 from layerbook.model.run import Run
-
-CALL_NUMBER = re.compile(r" #\d+$")
 
 
 @dataclass(eq=False)
@@ -30,7 +28,7 @@ class Rows:
     def row_of_layer(self) -> Ints:
         if not self.folded:
             return np.arange(self.run.size)
-        names = (CALL_NUMBER.sub("", name) for name in self.run.values("name"))
+        names = map(without_call_number, self.run.values("name"))
         return numbered(zip(names, self.run.values("module"), self.run.values("phase"), strict=True))[1]
 
     @cached_property

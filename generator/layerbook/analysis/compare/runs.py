@@ -9,6 +9,7 @@ from layerbook.analysis.compare.result import WORST_FIRST, Cause, Comparison
 from layerbook.analysis.compare.verdict import Bounds, hold_to_bounds, verdict_of
 from layerbook.analysis.findings import doubts
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.repeats import median_first
 from layerbook.analysis.serving import lacks_cache, serving_of
 from layerbook.analysis.steps import mean_of_kind
 from layerbook.analysis.totals import total
@@ -30,7 +31,7 @@ def compare(base: Run | list[Run], new: Run | list[Run], bounds: Bounds = _NO_BO
     if len(latencies := {run.fact("latency_us") for side in sides for run in side}) == 1 and None not in latencies:
         cautions.append("Both runs have the same latency_us, which is then no measurement, and is left out.")
         sides = [list(map(_without_latency, side)) for side in sides]
-    old, now = (_usual_first(side) for side in sides)
+    old, now = (median_first(side, _time_us) for side in sides)
 
     old_kinds, new_kinds = _by_kind(old), _by_kind(now)
     old_kinds, new_kinds = _named_like(old_kinds, new_kinds), _named_like(new_kinds, old_kinds)
@@ -60,10 +61,8 @@ def _without_latency(run: Run) -> Run:
     return replace(run, facts=facts, other_kinds=list(map(_without_latency, run.other_kinds)))
 
 
-def _usual_first(recordings: list[Run]) -> list[Run]:
-    """The one with the median step stands for them all, so that its parts add up to what is shown."""
-    by_time = sorted(recordings, key=lambda run: mean_of_kind(run) or total(run, "duration_us") or 0)
-    return [by_time.pop((len(by_time) - 1) // 2), *by_time]
+def _time_us(run: Run) -> float:
+    return mean_of_kind(run) or total(run, "duration_us") or 0
 
 
 def _by_kind(recordings: list[Run]) -> dict[str, list[Run]]:
@@ -84,8 +83,8 @@ def _named_like(kinds: dict[str, list[Run]], others: dict[str, list[Run]]) -> di
     """A run's only kind has no name of its own, so it takes that of the other side's kind that is nearest in size."""
     if list(kinds) != [ONLY_KIND]:
         return kinds
-    size = len(kinds[ONLY_KIND][0].layers)
-    return {min(others, key=lambda name: abs(len(others[name][0].layers) - size)): kinds[ONLY_KIND]}
+    size = kinds[ONLY_KIND][0].size
+    return {min(others, key=lambda name: abs(others[name][0].size - size)): kinds[ONLY_KIND]}
 
 
 def _on_balance(results: list[Comparison], new: Run, unshared: list[Run]) -> Comparison:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from layerbook.analysis.compare.kind import LEAST_CHANGE
 from layerbook.analysis.compare.result import Comparison, Verdict
-from layerbook.analysis.totals import total
-from layerbook.model.run import Run
+from layerbook.analysis.totals import peak_memory_bytes
 from layerbook.model.units import human, significant
 
 STEADY = 0.03  # a total or a shift that moves by less has not moved
@@ -34,7 +33,7 @@ def verdict_of(result: Comparison) -> Verdict:
 def hold_to_bounds(result: Comparison, bounds: Bounds) -> None:
     if bounds.total_pct is not None and _exceeds(result.total_ratio, bounds.total_pct):
         result.broken_bounds.append(f"the total grew by more than the {significant(bounds.total_pct)}% allowed")
-    before, after = _peak_bytes(result.base), _peak_bytes(result.new)
+    before, after = peak_memory_bytes(result.base), peak_memory_bytes(result.new)
     ratio = after / before if before and after else None
     growth = f"from {human(before, 'bytes')} to {human(after, 'bytes')}"
     if bounds.memory_pct is not None and _exceeds(ratio, bounds.memory_pct):
@@ -51,7 +50,3 @@ def hold_to_bounds(result: Comparison, bounds: Bounds) -> None:
 
 def _exceeds(ratio: float | None, bound_pct: float) -> bool:
     return (ratio or 0) > 1 + bound_pct / 100 + 1e-12
-
-
-def _peak_bytes(run: Run) -> float | None:
-    return run.peak_memory_bytes or total(run, "in_use_bytes")

@@ -67,10 +67,10 @@ def describe(base: Rows, new: Rows, pairs: list[tuple[int, int]]) -> str:
             or _size(base, new, pairs)
             or f"its shapes went from {inputs_of(base, old)} to {inputs_of(new, now)}"
         )
-    for key, what in (("calls", "calls"), ("launches", "launches")):
+    for key in ("calls", "launches"):
         counts = base.sums(key)[old], new.sums(key)[now]
         if abs(counts[1] - counts[0]) > _SAME * counts[0]:
-            return f"its {what} went from {significant(counts[0])} to {significant(counts[1])}"
+            return f"its {key} went from {significant(counts[0])} to {significant(counts[1])}"
     types = base.values("type")[old], new.values("type")[now]
     return "it went from {} to {}".format(*types) if types[0] != types[1] else "its inputs are of another size"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -15,15 +14,16 @@ from layerbook.analysis.timing.outline import MOST_TERMS, Outliner
 from layerbook.analysis.timing.replay import Change
 from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import total
-from layerbook.model.arrays import NONE, Ints, through
+from layerbook.model.arrays import NONE, Ints
 from layerbook.model.codes import Coded
 from layerbook.model.collectives import SEND_RECV, collective_named
+from layerbook.model.layers import without_call_number
 from layerbook.model.notes import DISTORTING, PROBLEMS
 from layerbook.model.parts import Part
+from layerbook.model.stepping import step_at
 from layerbook.model.trace import UNKNOWN, Message, Trace
 
 _MOST_LAYERS = 200
-_COUNT_IN_NAME = re.compile(r" #\d+$")
 
 COLLECTIVE = np.dtype(
     [
@@ -122,8 +122,7 @@ def _collective_rows(timing: Timing, pieces: Ints, change: Change) -> NDArray[An
     trace, timeline = timing.trace, timing.timeline
     work, spans, stepping = trace.work, trace.spans, timeline.stepping
     start, end = np.append(work.start, spans.start)[pieces], np.append(work.end, spans.end)[pieces]
-    span_step = np.searchsorted(timeline.mark_start, spans.start, "right") - 1
-    span_step[spans.start > through(timeline.mark_end, span_step)] = NONE
+    span_step = step_at(stepping.marks, spans.start)
     work_factor = timing.replay.work_ns(change) / np.maximum(1, work.end - work.start)
     span_factor = np.where(np.append(timeline.steady, False)[span_step], change.host.get(Part.COMMUNICATION, 1), 1)
 
@@ -140,5 +139,5 @@ def _costliest_layers(evidence: Evidence) -> dict[str, float]:
     times_us: dict[str, float] = defaultdict(float)
     for name, family, time in zip(evidence.names, evidence.families, evidence.times.tolist(), strict=True):
         if family != "communication" and time:
-            times_us[_COUNT_IN_NAME.sub("", name)] += time
+            times_us[without_call_number(name)] += time
     return dict(sorted(times_us.items(), key=lambda entry: -entry[1])[:_MOST_LAYERS])

@@ -10,8 +10,7 @@ import numpy as np
 
 from layerbook.model.arrays import NONE
 from layerbook.model.limits import EVENTS
-from layerbook.model.notes import Code, Note
-from layerbook.model.units import counted
+from layerbook.readers.events.core.decode import impossible_spans_note
 from layerbook.readers.events.core.table import Events, Kind
 
 _LATEST_NS = 4 * 10**18  # sums of two such times still fit 64 bits
@@ -61,7 +60,6 @@ class EventsBuilder:
         rows = np.array(self._cells, np.int64).reshape(-1, len(_COLUMNS))
         EVENTS.check(len(rows))
         tracks = {track: number for number, track in enumerate(dict.fromkeys(key[2] for key in self._kinds))}
-        lost = f"Skipped {counted(self._impossible, 'span')} with a negative, missing or absurd time."
         columns: dict[str, Any] = dict(zip(_COLUMNS, rows.T.copy(), strict=True))
         return Events(
             **columns,
@@ -75,5 +73,5 @@ class EventsBuilder:
             outside="",
             processes=list(dict.fromkeys(track.process for track in tracks)),
             cut_short=False,
-            notes=[Note(Code.EVENTS_SKIPPED, lost)] if self._impossible else [],
+            notes=[impossible_spans_note(self._impossible)] if self._impossible else [],
         )

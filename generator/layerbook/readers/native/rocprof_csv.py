@@ -15,7 +15,7 @@ from layerbook.readers.kernel_rows import by_name, capture_of, is_api_call, kern
 from layerbook.readers.native.process import Process, traces_of
 from layerbook.readers.native.rocpd import PROFILER, copy_name
 from layerbook.readers.source import Source
-from layerbook.readers.text.grid import Row, find_grid
+from layerbook.readers.text.grid import Row, find_grid, find_header
 from layerbook.readers.text.sheet import Sheet, squeezed
 
 _HINT = re.compile(r"(?i)start[ _]?timestamp|total[ _]?duration[ _]?ns|product[ _]?name")
@@ -36,15 +36,17 @@ def _which_file(titles: list[str]) -> str | None:
     return next((file for file, needed in _FILES.items() if needed <= found), None)
 
 
-def _sheet(source: Source) -> Sheet | None:
-    if not _HINT.search(source.text.head):
-        return None
-    grid = find_grid(source.text.lines, _HINT, lambda titles: bool(_which_file(titles)))
-    return Sheet(grid) if grid else None
+def _is_header(titles: list[str]) -> bool:
+    return _which_file(titles) is not None
 
 
 def recognise(source: Source) -> bool:
-    return _sheet(source) is not None
+    return bool(_HINT.search(source.text.head) and find_header(source.text.lines, _HINT, _is_header))
+
+
+def _sheet(source: Source) -> Sheet | None:
+    grid = find_grid(source.text.lines, _HINT, _is_header) if recognise(source) else None
+    return Sheet(grid) if grid else None
 
 
 def read(source: Source) -> list[Trace] | Run:

@@ -53,21 +53,35 @@ def split_cells(line: str, delimiter: str) -> list[str]:
         return [line]
 
 
-def find_grid(lines: list[str], hint: re.Pattern[str], is_header: Callable[[list[str]], bool]) -> Grid | None:
-    """The table under the first line that `is_header` accepts. Only lines that match `hint` are tried."""
+class HeaderLine(NamedTuple):
+    number: int  # from 0
+    line_count: int  # a quoted cell may hold line breaks
+    cells: list[str]
+    delimiter: str
+
+
+def find_header(lines: list[str], hint: re.Pattern[str], is_header: Callable[[list[str]], bool]) -> HeaderLine | None:
+    """The first line that `is_header` accepts. Only lines that match `hint` are tried."""
     for number, line in enumerate(lines):
         if len(line) > _LONGEST_HEADER or not hint.search(line):
             continue
         line = _whole_record(lines, number)
         splits = [(split_cells(line, delimiter), delimiter) for delimiter in DELIMITERS if delimiter in line]
         if accepted := [(cells, delimiter) for cells, delimiter in splits if is_header(cells)]:
-            header, delimiter = max(accepted, key=lambda split: len(split[0]))
-            start = number + 1 + line.count("\n")
-            if delimiter != SPACES:
-                counts = [one.count(delimiter) for one in lines[number:]]
-                CELLS.check(max(counts), number + 1 + counts.index(max(counts)))
-            return Grid(header, list(_rows(lines, start, delimiter)), delimiter, number + 1)
+            cells, delimiter = max(accepted, key=lambda split: len(split[0]))
+            return HeaderLine(number, 1 + line.count("\n"), cells, delimiter)
     return None
+
+
+def find_grid(lines: list[str], hint: re.Pattern[str], is_header: Callable[[list[str]], bool]) -> Grid | None:
+    """The table under the line that `find_header` finds."""
+    if not (header := find_header(lines, hint, is_header)):
+        return None
+    number, delimiter = header.number, header.delimiter
+    if delimiter != SPACES:
+        counts = [one.count(delimiter) for one in lines[number:]]
+        CELLS.check(max(counts), number + 1 + counts.index(max(counts)))
+    return Grid(header.cells, list(_rows(lines, number + header.line_count, delimiter)), delimiter, number + 1)
 
 
 def _whole_record(lines: list[str], number: int) -> str:

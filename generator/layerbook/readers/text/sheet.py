@@ -27,6 +27,11 @@ def squeezed(title: str) -> str:
     return re.sub(r"[^a-z0-9%]", "", plain_unit(title.replace("\u039c", "u")))
 
 
+def refuse_wide_rows(rows: list[Row], width: int) -> None:
+    if wide := next((row for row in rows if any(row.cells[width:])), None):
+        raise TraceError("the row has more cells than the header; put quotes around its name", wide.line)
+
+
 @dataclass
 class Sheet:
     grid: Grid
@@ -65,8 +70,7 @@ class Sheet:
         """The same, where every row must have every cell. A total that a spreadsheet added is no row."""
         width = max(place for place, title in enumerate(self.grid.header, 1) if title)
         rows = self.data_rows(width - 1)
-        if wide := next((row for row in rows if any(row.cells[width:])), None):
-            raise TraceError("the row has more cells than the header; put quotes around its name", wide.line)
+        refuse_wide_rows(rows, width)
         return [row for row in rows if squeezed(next(filter(None, row.cells))[:50]) not in ("total", "sum")]
 
     def learn_style(self, cells: Iterable[str]) -> None:
@@ -92,15 +96,8 @@ class Sheet:
 
     def time_us(self, row: Row, column: int, unit: str = "") -> float | None:
         """A time in the unit that is given, or else that the column's title names."""
-        units = (
-            [unit]
-            if unit
-            else [
-                word
-                for word in re.findall(r"[a-z]+", plain_unit(self.grid.header[column].replace("\u039c", "u")))
-                if word in TIME
-            ]
-        )
+        words = re.findall(r"[a-z]+", unit or plain_unit(self.grid.header[column].replace("\u039c", "u")))
+        units = [word for word in words if word in TIME]
         if not units:
             raise TraceError(f"the column `{self.grid.header[column]}` names no unit", self.grid.header_line)
         if (value := self.amount(row, column)) is None:

@@ -9,6 +9,7 @@ from layerbook.analysis.totals import Totals, shares_pct
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.run import Kernel, Run
+from layerbook.readers.kernel_rows import by_name
 from layerbook.report.run_page.layers import column_of, layer_link
 from layerbook.report.run_page.time import ranked
 from layerbook.report.widgets import Table, Widgets
@@ -44,13 +45,9 @@ def _operators(run: Run) -> Table:
 
 def _copies(run: Run) -> list[Kernel]:
     """Copies and memsets take the device's time too, so they are ranked with its kernels."""
-    kernels, copies = {kernel.name for kernel in run.kernel_rows}, dict[str, Kernel]()
-    for part in (part for part in run.layer_kernels if part.name not in kernels):
-        known = copies.get(part.name, Kernel(part.name, 0, 0))
-        copies[part.name] = Kernel(
-            part.name, (known.launches or 0) + round(part.launches), known.duration_us + part.duration_us
-        )
-    return list(copies.values())
+    kernels = {kernel.name for kernel in run.kernel_rows}
+    copies = (part for part in run.layer_kernels if part.name not in kernels)
+    return by_name(Kernel(part.name, round(part.launches), part.duration_us) for part in copies)
 
 
 def _kernels(run: Run) -> Table:

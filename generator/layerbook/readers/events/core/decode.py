@@ -229,6 +229,10 @@ def _name_kinds(events: Events, keys: list[tuple[Any, ...]]) -> None:
     ]
 
 
+def impossible_spans_note(count: int) -> Note:
+    return Note(Code.EVENTS_SKIPPED, f"Skipped {counted(count, 'span')} with a negative, missing or absurd time.")
+
+
 def _notes(scanner: Scanner, impossible: int, unended: int) -> list[Note]:
     notes = []
     if scanner.repaired:
@@ -238,8 +242,7 @@ def _notes(scanner: Scanner, impossible: int, unended: int) -> list[Note]:
     if lost := max(0, scanner.skipped - scanner.cut_short):
         notes.append(Note(Code.EVENTS_SKIPPED, f"Skipped {counted(lost, 'event')} whose JSON is beyond repair."))
     if impossible:
-        text = f"Skipped {counted(impossible, 'span')} with a negative, missing or absurd time."
-        notes.append(Note(Code.EVENTS_SKIPPED, text))
+        notes.append(impossible_spans_note(impossible))
     if unended:
         notes.append(Note(Code.UNENDED_SPANS, f"Skipped {counted(unended, 'span')} that began and never ended."))
     if not scanner.closed and not scanner.cut_short:

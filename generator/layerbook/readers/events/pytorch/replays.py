@@ -12,10 +12,10 @@ from layerbook.model.codes import Coded
 from layerbook.model.families import HEAVY, known_family
 from layerbook.model.kernel_names import kernel_family
 from layerbook.model.notes import Code, Note
+from layerbook.model.stepping import step_at
 from layerbook.model.trace import Label, Trace
 from layerbook.model.units import counted, listed
 from layerbook.readers.events.pytorch.captures import Capture, CaptureFile, Launch
-from layerbook.readers.events.pytorch.serving import step_at
 from layerbook.readers.events.pytorch.signatures import Described
 
 

@@ -10,6 +10,7 @@ from layerbook.model.arrays import NONE, Ints, places_among
 from layerbook.model.batch import DECODE, EMPTY, MIXED, PREFILL, Batch
 from layerbook.model.codes import Coded
 from layerbook.model.notes import Code, Note
+from layerbook.model.stepping import step_at
 from layerbook.model.trace import Mark, Trace
 from layerbook.readers.events.core.served_steps import served_marks
 from layerbook.readers.events.core.table import Events, Kind
@@ -89,12 +90,6 @@ def count_paged_attention(trace: Trace, described: Coded[Described]) -> None:
 def _step_of_work(trace: Trace) -> Ints:
     """The mark within which each piece of work was launched, or NONE."""
     return np.where(trace.work.launch != NONE, step_at(trace.marks, trace.launch_times), NONE)
-
-
-def step_at(marks: list[Mark], moments: Ints) -> Ints:
-    start, end = np.array([mark.start for mark in marks]), np.array([mark.end for mark in marks])
-    latest = np.searchsorted(start, moments, "right") - 1
-    return np.where((latest >= 0) & (moments <= end[latest]), latest, NONE)
 
 
 def _with_tokens(batch: Batch, tokens: int) -> Batch:
