@@ -15,7 +15,8 @@ import layerbook
 from layerbook.analysis.compare import compare
 
 FIVES = 50  # trials for each variant
-HARMLESS = ("same", "renamed", "faster")
+EQUAL = ("same", "renamed")
+HARMLESS = (*EQUAL, "faster")
 
 
 def report(what, harmless, harmful):
@@ -51,6 +52,9 @@ def of_variants(folder):
     }
     for what, pairs in ways.items():
         results = [(name.startswith(HARMLESS), compare(*pair)) for name, new in runs.items() for pair in pairs(new)]
+        # One odd recording raises an alarm on one side only, so equal programs are compared both ways.
+        equal = (pair for name, new in runs.items() if name.startswith(EQUAL) for pair in pairs(new))
+        results += [(True, compare(new, old)) for old, new in equal]
         caught = (result.verdict == "regressed" for is_harmless, result in results if not is_harmless)
         report(what, (result for is_harmless, result in results if is_harmless), caught)
 
