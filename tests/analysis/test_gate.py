@@ -248,3 +248,9 @@ def test_the_manuals_worked_example(load):
     result = compare(load(table.format(10, 10, 20, 5, 5), "a.csv"), load(table.format(12, 24, 24, 6, 6), "b.csv"))
     assert (result.common_shift, result.excess_us) == pytest.approx((1.2, 12_000), rel=1e-3)
     assert verdict_sentence(result).startswith("Regressed: “conv2” is slower, at 2x (+12 ms)")
+
+
+def test_layers_too_small_to_see_get_no_bars_of_their_own(load):
+    result = compare(load(program(), "a"), load(program(seed=1, each_step=stall(8000)), "b"))
+    labels = [bar.label for bar in waterfall(result)]
+    assert ("data loading" in labels, [label for label in labels if "aten::" in label]) == (True, [])

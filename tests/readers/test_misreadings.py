@@ -6,6 +6,7 @@ import pytest
 
 import layerbook
 from helpers import DATA, write
+from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.scopes import module_tree
 from layerbook.analysis.summary import summarise
@@ -132,3 +133,13 @@ def test_openvinos_benchmark_report_gives_latency_and_device(tmp_path):
 def test_a_type_and_a_counter_are_no_modules(load, names, has_tree):
     run = load("name,time (us)\n" + "".join(f"{name},5\n" for name in names.split("|")))
     assert (module_tree(run) is not None) == has_tree
+
+
+@pytest.mark.parametrize(
+    ("name", "category", "is_hot"), [("scan", "kernel", True), ("Memcpy HtoD", "gpu_memcpy", False)]
+)
+def test_a_copy_is_no_hot_kernel(load, name, category, is_hot):
+    events = [step(1, 0, 320), op("aten::mm", 1, 8), *launch("gemm", 2, 10, 5)]
+    for n in range(1, 31):  # the host is far ahead, so this work is the step
+        events += [op("aten::to", 10 * n, 8), *launch(name, 10 * n + 1, 100 * n, 99, cat=category)]
+    assert ("hot-kernel" in {finding.rule for finding in find(Evidence(load(kineto(events))))}) == is_hot
