@@ -88,10 +88,10 @@ def free_address():
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
-def comes_to(address, wanted):
-    """Whether the first page of a server that the test started passes a test within a minute."""
+def comes_to(address, wanted, page=""):
+    """Whether a page of a server that the test started passes a test within a minute."""
     for _ in range(600):
-        with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://{address}/") as reply:
+        with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://{address}/{page}") as reply:
             if wanted(reply.read().decode()):
                 return True
         time.sleep(0.1)

@@ -1,8 +1,10 @@
 import html
 import logging
 import re
+import shutil
 import subprocess
 import sys
+import time
 
 import markdown
 import pytest
@@ -80,6 +82,24 @@ def test_serve_follows_the_traces_folder(tmp_path, command):
             assert comes_to(address, lambda page: "477 µs" in page)
             (tmp_path / "traces/new/added-net.csv").unlink()
             assert comes_to(address, lambda page: "added-net" not in page)
+            shutil.rmtree(tmp_path / "traces")
+            time.sleep(1.5)  # long enough for a watcher to see that it is gone
+            write(tmp_path, {"traces/anew.csv": TABLE})
+            assert comes_to(address, lambda page: "anew" in page)
+        finally:
+            server.terminate()
+
+
+def test_serving_one_file_follows_its_facts(tmp_path):
+    address = free_address()
+    command = [sys.executable, "-m", "layerbook", "serve", "net.csv", "-a", address]
+    with subprocess.Popen(command, cwd=write(tmp_path, {"net.csv": TABLE})) as server:
+        try:
+            assert comes_to(address, lambda page: "400 µs" in page)
+            write(tmp_path, {".meta.yml": "model: Named"})
+            assert comes_to(address, lambda page: "Named" in page)
+            write(tmp_path, {"net.csv.meta.yml": "modle: Renamed"})
+            assert comes_to(address, lambda page: "did you mean" in page, f"{run_folder('net.csv')}/index.html")
         finally:
             server.terminate()
 

@@ -19,7 +19,7 @@ from layerbook.collection import cache
 from layerbook.collection.batch import Progress, Task, no_progress, run_tasks
 from layerbook.collection.discovery import list_traces
 from layerbook.collection.loader import Entry, list_entries
-from layerbook.model.errors import Problem, SiteError, TraceError
+from layerbook.model.errors import Problem, TraceError
 from layerbook.model.membership import Membership
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human
@@ -31,6 +31,7 @@ from layerbook.report.job_page import job_page
 from layerbook.report.model_page import model_page
 from layerbook.report.overview import overview_page
 from layerbook.report.picker import picker_page
+from layerbook.report.problem_page import problem_pages
 from layerbook.report.reference import reference_page
 from layerbook.report.render import Files, keep_templates_current, reload_templates
 from layerbook.report.run_page import run_page
@@ -124,10 +125,8 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     entries, problems = list_entries(listing)
     found = survey(entries, progress, partial(_report_of, style), f"run page {style.digest}")
     site = Site(asset_files(), problems=listing.problems + problems + found.others.problems)
-    site.passed_over = found.others.passed_over
+    site.passed_over = listing.passed_over + found.others.passed_over
     rows = _with_repeats_joined(_add_runs_and_jobs(site, found, style, progress))
-    if listing.single and not rows:
-        raise SiteError(str([*site.problems, *site.passed_over, f"{traces}: it holds no run"][0]))
     runs = [row.summary for row in rows]
     mark_incomplete(runs)
 
@@ -151,6 +150,7 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
         signposts(entries, site.entries, {row.summary.path: row.members for row in rows}, site.files, overrides)
         | site.files
     )
+    site.files = problem_pages(site.problems, site.entries, overrides) | site.files
     site.row_count = len(rows)
     cache.prune()
     return site

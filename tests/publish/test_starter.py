@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -75,3 +76,49 @@ def test_the_workflows_pass_actionlint(tmp_path):
     cli("init", tmp_path)
     files = [tmp_path / WORKFLOW, *ROOT.glob(".github/workflows/*.yml")]
     assert subprocess.run(["actionlint", *files]).returncode == 0
+
+
+@pytest.mark.parametrize("page", ["README.md", "reference/index.md"])
+def test_the_reports_keep_clear_of_the_users_pages(tmp_path, page):
+    cli("init", write(tmp_path, {f"docs/{page}": "# Mine"}))
+    assert (build_mkdocs(tmp_path / "mkdocs.yml", strict=True) / "reports/index.html").is_file()
+
+
+def test_a_configuration_that_ends_in_yaml_is_not_hidden(tmp_path):
+    said = cli("init", write(tmp_path, {"mkdocs.yaml": "site_name: Mine"})).stdout
+    assert not (tmp_path / "mkdocs.yml").exists()
+    assert f"under `plugins:` in {tmp_path / 'mkdocs.yaml'}" in said
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org", *arguments]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def test_the_wheel_is_committed_though_wheels_are_ignored(tmp_path):
+    git(write(tmp_path, {".gitignore": "*.whl\ntraces/\n"}), "init")
+    assert "git add --force traces/.meta.yml\n" in cli("init", tmp_path).stdout
+    assert ".whl" in git(tmp_path, "add", "--dry-run", ".")
+
+
+def test_the_gate_takes_the_base_that_the_pull_request_was_merged_into(tmp_path):
+    cli("init", tmp_path)
+    git(tmp_path, "init", "-b", "main")
+    git(tmp_path, "commit", "--allow-empty", "-m", "where the pull request began")
+    git(tmp_path, "switch", "-c", "pull")
+    git(tmp_path, "commit", "--allow-empty", "-m", "the pull request")
+    git(tmp_path, "switch", "main")
+    git(tmp_path, "commit", "--allow-empty", "-m", "what landed since")
+    landed = git(tmp_path, "rev-parse", "HEAD")
+    git(tmp_path, "merge", "--no-ff", "pull", "-m", "what GitHub checks out")
+    (step,) = (step for step in steps(tmp_path) if step.get("id") == "base")
+    subprocess.run(["bash", "-ec", step["run"]], cwd=tmp_path, env=os.environ | {"GITHUB_OUTPUT": "out"}, check=True)
+    assert (tmp_path / "out").read_text() == f"sha={landed}\n"
+
+
+def test_the_404_page_stays_within_a_site_under_a_sub_path(tmp_path, monkeypatch):
+    cli("init", tmp_path)
+    (variable,) = next(step["env"] for step in steps(tmp_path) if "mkdocs build" in step.get("run", ""))
+    monkeypatch.setenv(variable, "https://example.org/book")
+    page = (build_mkdocs(tmp_path / "mkdocs.yml") / "404.html").read_text()
+    assert set(re.findall(r'(?:href|src)="(/[^/"]*)', page)) == {"/book"}

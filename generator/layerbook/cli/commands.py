@@ -5,49 +5,20 @@ from __future__ import annotations
 import os
 import re
 import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 
-from layerbook.model.errors import SiteError, TraceError
+from layerbook.cli.failures import BadInput, Commands
 from layerbook.model.text import printable
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 _PATH = click.Path(path_type=Path, readable=False)
 
 
-class _BadInput(click.ClickException):
-    exit_code = 2
-
-
-class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (TraceError, SiteError) as error:
-            raise _BadInput(printable(str(error))) from None
-        except MemoryError:
-            raise _BadInput("there is not enough memory for this; try a shorter recording") from None
-        except KeyboardInterrupt:  # click would exit with 1, which means a regression
-            click.echo("Interrupted.", err=True)
-            sys.exit(130)
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except BrokenPipeError:  # the reader has gone. Python would try once more as it exits, and fail with 1.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(2)
-        except Exception:
-            click.echo("\n".join(map(printable, traceback.format_exc().splitlines())), err=True)
-            raise _BadInput("this is a fault in Layerbook, or of its machine; please report it") from None
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="layerbook", prog_name="layerbook")
 def main() -> None:
     """Turn ML profiler output into a searchable site.
@@ -147,7 +118,7 @@ def compare(
     result, problems = compare_paths(base, new, Bounds(max_total, max_memory))
     print_result(result, as_json=as_json, as_markdown=as_markdown)
     for problem in problems:
-        _BadInput(printable(str(problem))).show()
+        BadInput(printable(str(problem))).show()
     pairs, missing = ([result], []) if isinstance(result, Comparison) else (result.comparisons, result.missing)
     failed = any(one.broken_bounds or (check and one.verdict == "regressed") for one in pairs)
     sys.exit(2 if problems else int(failed or (strict and bool(missing or not pairs))))

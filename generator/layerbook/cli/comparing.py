@@ -16,7 +16,7 @@ from layerbook.cli.targets import load_target
 from layerbook.collection.batch import Outcomes, Progress, load_cached
 from layerbook.collection.discovery import list_traces, printable_path
 from layerbook.collection.loader import list_entries
-from layerbook.collection.names import bare_name, is_default_name
+from layerbook.collection.names import is_default_name, stand_in_name
 from layerbook.model.errors import Problem, TraceError
 from layerbook.model.facts import Fact
 from layerbook.model.run import Run
@@ -73,7 +73,7 @@ def _runs_of_folder(folder: Path, progress: Progress) -> Outcomes[Run]:
 def _without_default_model(run: Run) -> Run:
     """A profiler's own name for a file holds a host and a time, which must not keep repeats or partners apart."""
     file = Path(run.path)
-    if is_default_name(file) and run.facts.get("model") == Fact(bare_name(file.name), "inferred"):
+    if is_default_name(file) and run.facts.get("model") == Fact(stand_in_name(file), "inferred"):
         return replace(run, facts={name: fact for name, fact in run.facts.items() if name != "model"})
     return run
 

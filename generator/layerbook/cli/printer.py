@@ -17,8 +17,6 @@ _PIPED_WIDTH = 160
 
 class Printer:
     def __init__(self) -> None:
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(errors="replace")
         self._console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False)
 
     def line(self, text: str = "", style: str = "") -> None:

@@ -19,6 +19,7 @@ from layerbook.collection.parallel import JOBS_VARIABLE, in_parallel
 from layerbook.model import stored
 from layerbook.model.errors import CompanionError, NotATraceError, Problem, TraceError
 from layerbook.model.limits import LIMITS
+from layerbook.model.privacy import public_name
 from layerbook.model.run import Run
 from layerbook.model.stored import Reading
 
@@ -104,7 +105,8 @@ def _run(job: tuple[Task, str]) -> bytes | TraceError:
         with blamed_on(task.entries[-1].path):
             return _kept(partial(_task_key, task), lambda: task.make(*task.entries), key)
     except TraceError as error:
-        return type(error)(error.cause, error.line, error.path)  # without the traceback, which holds the trace
+        # Without the traceback, which holds the trace. A cause may quote the file, and is published.
+        return type(error)(public_name(error.cause), error.line, error.path)
 
 
 def _kept(key_now: Callable[[], str], make: Callable[[], bytes], key: str = "") -> bytes:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from layerbook.collection.meta import SUFFIX
+from layerbook.collection.links import leads_into
+from layerbook.collection.meta import SUFFIX, described_by
+from layerbook.collection.names import bare_name
 from layerbook.collection.neighbours import CAPTURE_FOLDERS
+from layerbook.collection.successors import is_export, successor_of
 from layerbook.model.errors import Problem, SiteError
+from layerbook.model.text import composed
 
 MANIFEST = ".layerbook-files.json"  # marks a folder that Layerbook wrote
 
@@ -26,16 +31,21 @@ class Listing:
     folder: Path  # what the published paths start from
     files: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    passed_over: list[Problem] = field(default_factory=list)
     single: bool = False
     siblings: list[Path] = field(default_factory=list)  # of a single file, which may be its companions or captures
 
     def name(self, path: Path) -> str:
         """A file's path as the site and messages give it."""
-        return printable_path(path.relative_to(self.folder))
+        relative = path.relative_to(self.folder)
+        twin = self.folder / composed(relative.as_posix())
+        if twin != path and twin.exists() and path.exists() and not twin.samefile(path):
+            return relative.as_posix()  # two files whose names differ only in their form must keep two addresses
+        return printable_path(relative)
 
 
 def printable_path(path: Path) -> str:
-    return os.fsencode(path.as_posix()).decode(errors="backslashreplace")
+    return composed(os.fsencode(path.as_posix()).decode(errors="backslashreplace"))
 
 
 def repository_root(file: Path) -> Path:
@@ -44,13 +54,21 @@ def repository_root(file: Path) -> Path:
 
 
 def _is_plain_file(path: Path) -> bool:
-    return not _PLAINLY_NO_TRACE.fullmatch(path.name) and not path.is_symlink() and path.is_file()
+    return not _PLAINLY_NO_TRACE.fullmatch(path.name) and path.is_file() and leads_into(path, path.parent)
 
 
 def _may_hold_traces(folder: Path) -> bool:
-    """`layerbook build . -o site` should read neither that site nor a virtual environment."""
+    """`layerbook build . -o site` should not read a virtual environment."""
     hidden = folder.name.startswith(".") or folder.name in ("__pycache__", "__MACOSX", "node_modules")
-    return not hidden and not any(os.path.lexists(folder / mark) for mark in (MANIFEST, "pyvenv.cfg"))
+    return not hidden and not os.path.lexists(folder / "pyvenv.cfg")
+
+
+def _written_into(folder: Path) -> set[Path]:
+    """The files of an earlier `build` or `generate`. Traces may lie among them."""
+    try:
+        return {folder / name for name in json.loads((folder / MANIFEST).read_bytes())}
+    except (OSError, ValueError, TypeError):
+        return set()
 
 
 def list_job(folder: Path) -> Listing:
@@ -62,30 +80,53 @@ def list_job(folder: Path) -> Listing:
 
 def list_traces(target: Path) -> Listing:
     """The candidates in a folder, in a fixed order; or the one file given."""
-    target = target.resolve()
     if target.is_file():
-        near = (target.parent, *(target.parent / name for name in CAPTURE_FOLDERS))
-        beside = (path for folder in near if not folder.is_symlink() for path in sorted(folder.glob("*")))
-        siblings = [path for path in beside if path != target and _is_plain_file(path)]
-        return Listing(repository_root(target), target.parent, [target], single=True, siblings=siblings)
+        return _list_file(target)
+    target = target.resolve()
     if not target.is_dir():
         raise SiteError(f"{target}: no such file or folder")
-    listing = Listing(target, target)
+    listing, written = Listing(target, target), set[Path]()
 
-    def report(path: Path, cause: str) -> None:
+    def report(error: OSError) -> None:
+        listing.problems.append(Problem(listing.name(Path(error.filename)), str(error.strerror)))
+
+    for folder, folders, files in os.walk(target, onerror=report):
+        folders[:] = sorted((name for name in folders if _may_hold_traces(Path(folder, name))), key=composed)
+        written |= _written_into(Path(folder)) if MANIFEST in files else set()
+        for name in sorted(files + folders, key=composed):
+            if not name.startswith(".") and (path := Path(folder, name)) not in written:
+                _sort_in(path, listing)
+    return listing
+
+
+def _list_file(given: Path) -> Listing:
+    """A link keeps its own name and place, as DVC's and git-annex's need, unless only its target has a `.meta.yml`."""
+    places = (given.parent.resolve() / given.name, given.resolve())
+    file = next((place for place in places if place.with_name(place.name + SUFFIX).is_file()), places[0])
+    near = (file.parent, *(file.parent / name for name in CAPTURE_FOLDERS))
+    beside = (path for folder in near if not folder.is_symlink() for path in sorted(folder.glob("*")))
+    siblings = [path for path in beside if path != file and _is_plain_file(path)]
+    return Listing(repository_root(file), file.parent, [file], single=True, siblings=siblings)
+
+
+def _sort_in(path: Path, listing: Listing) -> None:
+    def report(cause: str) -> None:
         listing.problems.append(Problem(listing.name(path), cause))
 
-    for folder, folders, files in os.walk(target, onerror=lambda e: report(Path(e.filename), str(e.strerror))):
-        folders[:] = sorted(name for name in folders if _may_hold_traces(Path(folder, name)))
-        for path in (Path(folder, name) for name in sorted(files + folders) if not name.startswith(".")):
-            if path.name.endswith(SUFFIX) and not path.with_name(path.name.removesuffix(SUFFIX)).is_file():
-                report(path, f"it describes no trace; its name must be the trace's whole file name plus {SUFFIX}")
-            elif _PLAINLY_NO_TRACE.fullmatch(path.name):
-                continue
-            elif path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(target):
-                report(path, "it is a link that leads out of the traces folder; put a copy here instead")
-            elif path.is_file():
-                listing.files.append(path)
-            elif path.is_symlink() and not path.is_dir():
-                report(path, "it is a link to nothing")
-    return listing
+    if path.name.endswith(SUFFIX):
+        trace = described_by(path)
+        if trace.is_file() or successor_of(trace):
+            return
+        if bare_name(trace.name) != trace.name and any(map(is_export, sorted(path.parent.glob("*")))):
+            cause = "its trace is gone. If an export took its place, rename this file after the export, or delete it"
+            listing.passed_over.append(Problem(listing.name(path), cause))
+        else:
+            report(f"it describes no trace; its name must be the trace's whole file name plus {SUFFIX}")
+    elif _PLAINLY_NO_TRACE.fullmatch(path.name):
+        return
+    elif path.is_symlink() and not leads_into(path, listing.folder):
+        report("it is a link that leads out of the traces folder; put a copy here instead")
+    elif path.is_file():
+        listing.files.append(path)
+    elif path.is_symlink() and not path.is_dir():
+        report("it is a link to nothing; with DVC or git-annex, fetch its content first")

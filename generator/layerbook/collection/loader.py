@@ -16,6 +16,7 @@ from layerbook.collection.inference import infer_facts
 from layerbook.collection.meta import Declarations
 from layerbook.collection.names import model_name
 from layerbook.collection.neighbours import Neighbours, find_neighbours
+from layerbook.collection.successors import successor_of
 from layerbook.model.checks import first_fault
 from layerbook.model.errors import CompanionError, NeedsExportError, NotATraceError, Problem, SiteError, TraceError
 from layerbook.model.facts import Fact, Facts, facts_from
@@ -87,7 +88,8 @@ def list_entries(listing: Listing) -> tuple[list[Entry], list[Problem]]:
         try:
             declared = declarations.facts(file)
             if "baseline" in declared:  # published like any other path, and so without the folders above
-                baseline = Path(os.path.relpath(listing.root / str(declared["baseline"].value), listing.folder))
+                named = listing.root / str(declared["baseline"].value)
+                baseline = Path(os.path.relpath(successor_of(named) or named, listing.folder))
                 declared["baseline"] = Fact(printable_path(baseline), "declared")
             # Whoever names a single file wants that one, even if another repeats it.
             beside = replace(neighbours[file], is_repeat=False) if listing.single else neighbours[file]

@@ -11,10 +11,13 @@ from pathlib import Path
 
 import yaml
 
+from layerbook.collection.links import leads_into
 from layerbook.collection.names import bare_name
+from layerbook.collection.successors import successor_of
 from layerbook.model.errors import TraceError
 from layerbook.model.facts import FACTS, Fact, Facts, Value
 from layerbook.model.limits import NESTING, YAML_ALIASES
+from layerbook.model.text import composed
 from layerbook.readers.source import Source
 
 SUFFIX = ".meta.yml"
@@ -30,6 +33,11 @@ class _Declaration:
     pattern: re.Pattern[str] | None = None
 
 
+def described_by(file: Path) -> Path:
+    """The trace that a `.meta.yml` is named after."""
+    return file.with_name(file.name.removesuffix(SUFFIX))
+
+
 class Declarations:
     """Looks up declared facts for the traces below one root, reading each `.meta.yml` once."""
 
@@ -37,12 +45,13 @@ class Declarations:
         self.root = root
         self._shown_from = shown_from  # messages are published, so their paths start there
         self._files: dict[Path, _Declaration] = {}
+        self._inherited: dict[Path, dict[Path | None, Path]] = {}  # by folder and export: its trace's file
 
     def facts(self, trace: Path) -> Facts:
         """The nearest declaration wins, and within one file a key wins over the pattern."""
         folders = [self.root / folder for folder in trace.relative_to(self.root).parents]
         values: dict[str, Value] = {}
-        for file in [trace.with_name(trace.name + SUFFIX), *(folder / SUFFIX for folder in folders)]:
+        for file in [self._own_file(trace), *(folder / SUFFIX for folder in folders)]:
             try:
                 if file not in self._files:
                     self._files[file] = self._read(file)
@@ -54,24 +63,32 @@ class Declarations:
                 raise TraceError(f"{where}: {error.cause}") from None
         return {name: Fact(value, "declared") for name, value in values.items()}
 
+    def _own_file(self, trace: Path) -> Path:
+        own = trace.with_name(trace.name + SUFFIX)
+        if trace.parent not in self._inherited:
+            files = sorted(trace.parent.glob(f"?*{SUFFIX}"), reverse=True)
+            self._inherited[trace.parent] = {successor_of(described_by(file)): file for file in files}
+        return own if own.is_file() else self._inherited[trace.parent].get(trace, own)
+
     def _read(self, file: Path) -> _Declaration:
         if not file.is_file():
             if file.with_suffix(".yaml").is_file():
                 raise TraceError(f"found {file.with_suffix('.yaml').name}; rename it to end in {SUFFIX}")
             return _Declaration()
-        if not file.resolve().is_relative_to(self.root.resolve()):
+        if not leads_into(file, self.root):
             raise TraceError("it is a link that leads out of the traces folder")
         if file.stat().st_size > _MOST_BYTES:
             raise TraceError(f"it is larger than {_MOST_BYTES:,} bytes")
-        declaration = _parse(Source(file).text.whole)
+        declaration = _parse(composed(Source(file).text.whole))
         if "baseline" in declaration.values:  # written from the file's folder, kept from the root
             folder = file.parent.relative_to(self.root).as_posix()
-            declaration.values["baseline"] = posixpath.normpath(f"{folder}/{declaration.values['baseline']}")
+            written = str(declaration.values["baseline"]).replace("\\", "/")  # the same on every system
+            declaration.values["baseline"] = posixpath.normpath(f"{folder}/{written}")
         return declaration
 
     @staticmethod
     def _values(declaration: _Declaration, path: Path) -> dict[str, Value]:
-        pattern = declaration.pattern
+        pattern, path = declaration.pattern, Path(composed(path.as_posix()))
         match = pattern and (
             pattern.match(path.with_name(bare_name(path.name)).as_posix()) or pattern.match(path.as_posix())
         )
@@ -139,7 +156,7 @@ def _value(name: str, text: str) -> Value:
 
 def _compile(pattern: str) -> re.Pattern[str]:
     """`{fact}` and `*` each match within one part of the path. The pattern may stop at a folder."""
-    parts = _PLACEHOLDER.split(pattern.strip("/"))
+    parts = _PLACEHOLDER.split(pattern.replace("\\", "/").strip("/"))
     names = parts[1::2]
     if not names or len(set(names)) < len(names):
         raise TraceError(

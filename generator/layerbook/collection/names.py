@@ -11,8 +11,9 @@ _SUFFIXES = re.compile(
 # What profilers and their tutorials call a file when the user does not. Some of these hold the host's name.
 _DEFAULT = re.compile(
     r"(?i)(?:(?:chrome_|perfetto_)?trace|profile|profiler|timeline|output|results?|report|layers?|layer_info|"
-    r"gpu_kernel\w*_info|benchmark_\w*report|onnxruntime_profile_.*|rank[-_]?\d+|.+_\d+\.\d{10,})[-_]?\d*"
+    r"gpu_kernel\w*_info|benchmark_\w*report|onnxruntime_profile_.*|rank[-_]?\d+|.+_\d+(?:\.\w+)?\.\d{10,})[-_]?\d*"
 )
+_HOST_AND_TIME = re.compile(r".+_\d+(?:\.\w+)?\.(?P<time>\d{10,}).*")
 _DEFAULT_FOLDER = re.compile(r"(?i)plugins|profile|\d+|\d{4}_\d\d_\d\d[_\d]*")
 _RANK_OR_REPORT = re.compile(r"(?i)[-_.](?:rank[-_]?\d+|cuda_gpu_\w+|gpukernsum|gputrace)$")
 
@@ -23,13 +24,26 @@ def bare_name(file_name: str) -> str:
 
 
 def is_default_name(path: Path) -> bool:
-    in_xprof_folder = path.parts[-4:-2] == ("plugins", "profile")  # there the file is named after the host
-    return in_xprof_folder or bool(_DEFAULT.fullmatch(bare_name(path.name)))
+    return _is_in_xprof_folder(path) or bool(_DEFAULT.fullmatch(bare_name(path.name)))
+
+
+def _is_in_xprof_folder(path: Path) -> bool:
+    """There a file is named after its host, and its folder after the time."""
+    return path.parts[-4:-2] == ("plugins", "profile")
+
+
+def stand_in_name(path: Path) -> str:
+    """For a file with a default name that no folder names either. Where that holds a host, only its time is taken."""
+    name = bare_name(path.name)
+    if _is_in_xprof_folder(path):
+        return f"trace {path.parent.name}"
+    stamped = _HOST_AND_TIME.fullmatch(name)
+    return f"trace {stamped['time']}" if stamped else name
 
 
 def model_name(path: Path, root: Path) -> str:
     name = bare_name(path.name)
     if is_default_name(path):
         named = [folder for folder in path.relative_to(root).parts[:-1] if not _DEFAULT_FOLDER.fullmatch(folder)]
-        return named[-1] if named else name
+        return named[-1] if named else stand_in_name(path)
     return _RANK_OR_REPORT.sub("", name) or name

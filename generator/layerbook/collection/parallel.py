@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -69,13 +70,30 @@ def _until_a_death(
 
     pool = loky.ProcessPoolExecutor(jobs, initializer=_follow, initargs=(os.getpid(),))
     try:
-        futures = {pool.submit(_each, work, [items[place] for place in batch]): batch for batch in batches}
+        with _interrupts_held():
+            futures = {pool.submit(_each, work, [items[place] for place in batch]): batch for batch in batches}
         for future in as_completed(futures) if jobs > 1 else futures:
             yield from zip(futures[future], future.result(), strict=True)
     except loky.BrokenProcessPool:
         return
     finally:
         pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers that start meanwhile inherit this, or else each would answer an early Ctrl-C with a traceback."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # the first worker would start it, and that lifts the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _each(work: Callable[[Item], Result], items: list[Item]) -> list[Result]:

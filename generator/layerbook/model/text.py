@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
@@ -10,3 +11,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 def printable(text: str) -> str:
     """On one line, without terminal escapes or marks that reverse the direction of writing."""
     return _CONTROL.sub(" ", text)
+
+
+def composed(text: str) -> str:
+    """macOS may write `é` as two characters where other systems write one. A name must be the same on all."""
+    return unicodedata.normalize("NFC", text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Callable
@@ -23,8 +24,9 @@ from mkdocs.utils.templates import TemplateContext
 from layerbook.build import Site, build_site, size_cautions
 from layerbook.model.errors import SiteError
 from layerbook.model.text import printable
-from layerbook.plugin import navigation, search
+from layerbook.plugin import navigation, search, serving
 from layerbook.plugin.conversion import Converter
+from layerbook.plugin.raw_traces import leave_out_traces
 from layerbook.progress import progress_bars
 from layerbook.report.embed import with_embeds
 from layerbook.report.render import unused_overrides
@@ -61,6 +63,9 @@ class LayerbookPlugin(BasePlugin[Options]):
         self._overrides = Path(self.config.templates) if self.config.templates else None
         self._pages: set[str] = set()
         self._converter = Converter()
+        # The 404 page is served at any depth, so only the site's address can lead it to its styles.
+        if not config.site_url and (address := os.environ.get("LAYERBOOK_SITE_URL")):
+            config.site_url = f"{address.rstrip('/')}/"
         search.configure_offline(config)
 
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
@@ -71,6 +76,7 @@ class LayerbookPlugin(BasePlugin[Options]):
             raise PluginError(f"layerbook: {printable(str(error))}") from None
         for problem in (*self.site.problems, *unused_overrides(self._overrides)):
             log.warning(printable(str(problem)))
+        leave_out_traces(files, Path(config.docs_dir), self._traces, self.site.entries)
         taken = {file.dest_uri: file for file in files if not file.inclusion.is_excluded()}
         for path, content in self.site.files.items():
             file = File.generated(config, self._uri(path), content=content, inclusion=InclusionLevel.NOT_IN_NAV)
@@ -144,8 +150,10 @@ class LayerbookPlugin(BasePlugin[Options]):
         self._bars.close()
 
     def on_serve(self, server: LiveReloadServer, /, *, config: MkDocsConfig, builder: Callable[..., Any]) -> None:
-        for folder in filter(None, (self._traces, self.config.templates)):
-            server.watch(str(folder))
+        serving.follow_traces(server, self._traces)
+        serving.retry_missing_pages(server)
+        if self.config.templates:
+            server.watch(self.config.templates)
 
     def _uri(self, path: str) -> str:
         return posixpath.join(self.config.section, path)

@@ -12,6 +12,9 @@ from typing import Any
 import yaml
 
 from layerbook.build import Site, build_site
+from layerbook.collection.batch import load_cached
+from layerbook.collection.discovery import MANIFEST
+from layerbook.collection.loader import entry_of_file
 from layerbook.model.errors import SiteError
 from layerbook.model.units import counted
 from layerbook.progress import progress_bars
@@ -33,8 +36,7 @@ def build(traces: Path, out: Path, *, strict: bool) -> Site:
             config.plugins.on_shutdown()
         plugin: Any = config.plugins["layerbook"]
         site: Site = plugin.site
-        if not site.entries and (strict or (out / "index.html").exists()):  # most likely the wrong folder
-            raise SiteError(f"{traces}: it holds no trace that can be read; {out} is as it was")
+        _check_runs(site, traces, out, may_be_empty=not strict)
         if strict and site.problems:
             raise SiteError(f"{counted(len(site.problems), 'problem')} under --strict; {out} is as it was")
     return site
@@ -42,6 +44,9 @@ def build(traces: Path, out: Path, *, strict: bool) -> Site:
 
 def serve(traces: Path, address: str) -> None:
     _check(traces)
+    if traces.is_file():  # a problem at the start ends the command; a later one stands on the run's page
+        with entry_of_file(traces) as entry:
+            load_cached(entry)
     address = f"127.0.0.1:{address}" if address.isdecimal() else address
     with _mkdocs_project(traces) as config_file:
         from mkdocs.commands.serve import serve as serve_mkdocs
@@ -56,6 +61,7 @@ def generate(traces: Path, out: Path) -> Site:
     _check(traces, out)
     with replacing(out, shared=True) as draft, progress_bars() as progress:
         site = build_site(traces, progress=progress)
+        _check_runs(site, traces, out, may_be_empty=True)
         for name, content in site.files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)
@@ -67,6 +73,16 @@ def _check(traces: Path, out: Path | None = None) -> None:
         raise SiteError(f"{traces}: no such file or folder")
     if out and out.resolve() == traces.resolve():
         raise SiteError(f"{out}: this holds the traces; name another folder for the output")
+
+
+def _check_runs(site: Site, traces: Path, out: Path, *, may_be_empty: bool) -> None:
+    """A folder without runs is most likely the wrong one, and never replaces earlier reports."""
+    if site.entries:
+        return
+    if traces.is_file():
+        raise SiteError(str([*site.problems, *site.passed_over, f"{traces}: it holds no run"][0]))
+    if not may_be_empty or (out / MANIFEST).exists():
+        raise SiteError(f"{traces}: it holds no trace that can be read; {out} is as it was")
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from layerbook.readers import (
     tensorrt,
     tflite,
 )
+from layerbook.readers.cleaning import clean_names
 from layerbook.readers.native import rocprof_csv, sqlite, xplane
 from layerbook.readers.source import Source
 
@@ -54,6 +55,7 @@ def read(source: Source) -> Reading:
     found = next(reader for reader in READERS if reader.recognise(source)).read(source)
     reading = [found] if isinstance(found, Run) else found
     for part in reading:
+        clean_names(part)
         part.facts = {name: fact for name, fact in part.facts.items() if is_valid_fact(name, fact)}
         if fault := first_fault(part):
             raise TraceError(f"{fault}; record it again")

@@ -10,6 +10,7 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.collection.batch import load_cached
 from layerbook.collection.loader import Entry
 from layerbook.model.errors import SiteError, TraceError
+from layerbook.model.text import composed
 from layerbook.report import addresses
 from layerbook.report.render import render
 from layerbook.report.run_page import run_widgets
@@ -36,7 +37,7 @@ def with_embeds(
 def _embed(request: str, root: str, entries: dict[str, Entry], overrides: Path | None) -> str:
     if not (match := _REQUEST.fullmatch(request)):
         raise SiteError(f"`{request}` must read `chart NAME of TRACE` or `table NAME of TRACE`")
-    kind, name, path = match.groups()
+    kind, name, path = match[1], match[2], composed(match[3])
     if path not in entries:
         raise SiteError(f"{path} is no run of this site; give the trace's path within the traces folder")
     widgets = run_widgets(Evidence(load_cached(entries[path])))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+import unicodedata
+from collections.abc import Callable, Container
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from layerbook.analysis.summary import Summary
+from layerbook.collection.discovery import printable_path
 from layerbook.collection.loader import Entry
+from layerbook.collection.names import bare_name, stand_in_name
 from layerbook.report import addresses
 from layerbook.report.addresses import change_folder, model_folder, run_folder
 from layerbook.report.render import Files, render_page
@@ -31,10 +35,45 @@ def signposts(
     `runs` are the entries that have pages. `members` are the ranks and repeats that each row of the site stands for.
     """
     written: Files = {}
-    for folder, post in (_of_helpers(files, runs) | _of_members(runs, members, pages)).items():
+    posts = _of_other_names(runs, members, pages) | _of_helpers(files, runs) | _of_members(runs, members, pages)
+    for folder, post in posts.items():
         link = addresses.link(folder, post.target) if post.target else f"{addresses.root_from(folder)}index.html"
         written |= render_page("signpost.md.j2", folder, Widgets(), overrides, why=post.why, link=link)
     return written
+
+
+def _after_file(entry: Entry) -> str:
+    """The name that a model would have if a host's name could be one."""
+    hides_host = entry.neighbours.is_front_end or entry.model == stand_in_name(entry.file)
+    return printable_path(Path(bare_name(entry.file.name))) if hides_host else entry.model
+
+
+def _of_other_names(
+    runs: dict[str, Entry], members: dict[str, list[Summary]], pages: Container[str]
+) -> dict[str, _Post]:
+    """Under a file's name that holds a host, and under names in the decomposed form of Unicode that macOS may give."""
+    why, posts = "This page has another address.", {}
+    models = {
+        str(entry.declared["model"].value) if "model" in entry.declared else entry.model for entry in runs.values()
+    }
+    for entry in runs.values():
+        if "model" not in entry.declared and _after_file(entry) != entry.model:
+            posts[model_folder(_after_file(entry))] = _Post(run_folder(entry.path), why)
+    named: list[tuple[Callable[[str], str], str]] = [(model_folder, model) for model in models]
+    named += [
+        (address, path)
+        for path in {*runs, *members}
+        for address in (
+            run_folder,
+            partial(change_folder, against="baseline"),
+            partial(change_folder, against="previous"),
+        )
+    ]
+    for address, name in named:
+        decomposed = unicodedata.normalize("NFD", name)
+        if decomposed != name and f"{address(name)}/index.md" in pages:
+            posts[address(decomposed)] = _Post(address(name), why)
+    return posts
 
 
 def _of_helpers(files: list[Entry], runs: dict[str, Entry]) -> dict[str, _Post]:
@@ -42,7 +81,7 @@ def _of_helpers(files: list[Entry], runs: dict[str, Entry]) -> dict[str, _Post]:
     posts: dict[str, _Post] = {}
     for entry in files:
         if entry.neighbours.is_capture or entry.neighbours.is_front_end:
-            model = str(entry.declared["model"].value) if "model" in entry.declared else entry.model
+            model = str(entry.declared["model"].value) if "model" in entry.declared else _after_file(entry)
             why = f"{entry.path} is a capture of graphs or a server's front end, and times no model by itself."
             post = _Post(run_folder(served[entry.file]) if entry.file in served else None, why)
             posts |= dict.fromkeys([run_folder(entry.path), model_folder(model)], post)

@@ -10,6 +10,7 @@ import numpy as np
 
 from layerbook.model.arrays import NONE
 from layerbook.model.limits import EVENTS
+from layerbook.model.privacy import public_name
 from layerbook.readers.events.core.decode import impossible_spans_note
 from layerbook.readers.events.core.table import Events, Kind
 
@@ -64,7 +65,7 @@ class EventsBuilder:
         return Events(
             **columns,
             kinds=[
-                Kind("X", category, name, track.process, track.thread, tracks[track], track.process)
+                Kind("X", category, public_name(name), track.process, track.thread, tracks[track], track.process)
                 for category, name, track in self._kinds
             ],
             serial=np.full(len(rows), NONE),

@@ -16,6 +16,7 @@ import numpy as np
 from layerbook.model.arrays import NONE, Ints, Mask
 from layerbook.model.limits import EVENTS
 from layerbook.model.notes import Code, Note
+from layerbook.model.privacy import public_name
 from layerbook.model.units import counted
 from layerbook.readers.events.core.pairs import pair_begins
 from layerbook.readers.events.core.scanner import Scanner
@@ -219,7 +220,7 @@ def _name_kinds(events: Events, keys: list[tuple[Any, ...]]) -> None:
         Kind(
             phase=raw.ph,
             category=raw.cat,
-            name=raw.name.translate(_UNESCAPED),
+            name=_name_of(raw),
             process=process_names.get(raw.pid, raw.pid),
             thread=thread_names.get((raw.pid, raw.tid), raw.tid),
             track=tracks[raw.pid, raw.tid],
@@ -227,6 +228,15 @@ def _name_kinds(events: Events, keys: list[tuple[Any, ...]]) -> None:
         )
         for raw in raw_kinds
     ]
+
+
+def _name_of(raw: _RawKind) -> str:
+    """Two sorts are cleaned only once they have been read.
+
+    A frame's path tells the framework's code from the user's. And ONNX Runtime ends a node's name in what was timed.
+    """
+    name = raw.name if raw.name.isprintable() else raw.name.translate(_UNESCAPED)
+    return name if raw.cat in ("python_function", "Node") else public_name(name)
 
 
 def impossible_spans_note(count: int) -> Note:

@@ -1,0 +1,115 @@
+import json
+
+import pytest
+
+from helpers import MKDOCS, TABLE, build_project, cli, shown, tree, write
+from layerbook.model.privacy import public_name
+from layerbook.report.addresses import model_folder, run_folder
+from tracing import kineto, launch, op, ort, span, step
+
+PATH, URL = "/home/ada/data/shard3.tar", "https://ada:hunter2@ada-box.example/x?sig=hunter2"
+
+
+@pytest.mark.parametrize(
+    ("name", "public"),
+    [
+        (f"load {PATH}", "load shard3.tar"),
+        ("open(/Users/Ada Lovelace/runs)", "open((path))"),
+        (r"read C:\Users\Ada Lovelace\net.onnx", "read net.onnx"),
+        (r"\\ada-box\share\ada", "(path)"),
+        ("cache=~ada/.cache/x", "cache=(path)"),
+        ("/scratch/ada/ImageNet", "(path)"),
+        ("/u7/ada/train.py", "train.py"),
+        ("k<(lambda at /opt/ada/ops.cu:12:3)>(int)", "k<(lambda at ops.cu:12:3)>(int)"),
+        (f"fetch({URL})", "fetch((URL))"),
+        ("get s3://ada-bucket/a.bin now", "get (URL) now"),
+        ("ada:hunter2@db.example:5432/x", "(URL)"),
+        ("scp ada@box:/srv/x", "scp (URL)"),
+        ("login api_key=hunter2 Bearer hunter2hunter2", "login api_key=(secret) (secret)"),
+    ],
+)
+def test_what_is_private_leaves_a_name(name, public):
+    assert (public_name(name), public_name(public)) == (public, public)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "/encoder/layer.0/attention/MatMul",
+        "/scratch/layer1_rn/Conv + /scratch/relu/Relu",
+        "/root/conv/Conv_1",
+        "/job:localhost/replica:0/task:0/device:GPU:0",
+        "model/home/data/dense",
+        "jit(step)/transpose(jvp(net))/data/mul",
+        "Memcpy HtoD (Pageable -> Device)",
+        "decode token=128 I/O",
+        "q@k/scale",
+    ],
+)
+def test_the_names_of_layers_stay(name):
+    assert public_name(name) == name
+
+
+def gpu_steps():
+    for number, at in enumerate((0, 1000, 2000)):
+        yield [step(number, at, 900), span(f"load {PATH}", at + 1, 300, "user_annotation"), op("aten::mm", at + 5, 20)]
+        yield [span(f"get {URL}", at + 400, 100, "user_annotation"), op(f"my::read {PATH}", at + 410, 20)]
+        yield launch(f"gemm<(lambda at {PATH[:-4]}.cu:3)>", at + 6, at + 50, 100)
+        yield launch("k", at + 411, at + 450, 50)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        kineto(*gpu_steps()),
+        json.dumps([span(f"load {PATH}", 0, 100, "app"), span(f"get {URL}", 5, 10, "app")]),
+        ort([[(f"read {PATH}", f"Op {URL}", 5)]] * 3),
+        f"name,type,time (us)\nload {PATH},{URL},5\n",
+    ],
+    ids=["pytorch", "chrome", "onnxruntime", "table"],
+)
+def test_no_site_or_export_holds_a_path_or_a_url(tmp_path, content):
+    write(tmp_path, {"traces/net.dat": content, "traces/bad.csv": f"name,time (us)\nconv,{PATH}\n"})
+    cli("generate", tmp_path / "traces", "-o", tmp_path / "out")
+    cli("export", tmp_path / "traces/net.dat", "-o", tmp_path / "out/export.json")
+    own = b" ".join(text for name, text in tree(tmp_path / "out").items() if not name.startswith("assets"))
+    assert b"shard3" in own
+    assert [word for word in (b"/ada", b".ada", b"ada-box", b"hunter2") if word in own] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "model"),
+    [
+        ("node-17_42.1718000000000.pt.trace.json", "trace 1718000000000"),
+        ("node-17_42.worker.1718000000000.pt.trace.json", "trace 1718000000000"),
+        ("plugins/profile/2026_01_02_03_04_05/node-17.trace.json", "trace 2026_01_02_03_04_05"),
+    ],
+)
+def test_a_host_names_no_model(tmp_path, path, model):
+    (tmp_path / ".git").mkdir()
+    write(tmp_path, {path: kineto(*gpu_steps())})
+    assert shown(tmp_path / path)["facts"]["model"]["value"] == model
+    cli("export", tmp_path / path, "-o", tmp_path / "out.json")
+    assert "node-17" not in (tmp_path / "out.json").read_text()
+
+
+def test_the_address_of_a_model_that_bore_a_hosts_name_leads_to_its_run(tmp_path):
+    name = "node-17_42.1718000000000"
+    site = build_project(tmp_path, {f"traces/{name}.csv": TABLE})
+    assert run_folder(f"{name}.csv") in (site / model_folder(name) / "index.html").read_text()
+
+
+def test_traces_within_the_docs_are_not_copied_to_the_site(tmp_path):
+    files = {
+        "mkdocs.yml": MKDOCS.replace("section: .", "section: ., traces: docs/traces"),
+        "docs/traces/net.csv": TABLE,
+        "docs/traces/net.csv.meta.yml": "model: net",
+        "docs/traces/table.md": "| name | time (us) |\n|---|---|\n| conv | 5 |\n",
+        "docs/traces/snapshot.pkl": "private",
+        "docs/traces/README.md": "# How we record",
+        "docs/prices.csv": "a,b",
+    }
+    site = build_project(tmp_path, files, strict=True)
+    assert list(tree(site / "traces")) == ["index.html"]
+    assert (site / "prices.csv").is_file()
+    assert (site / run_folder("table.md")).is_dir()
