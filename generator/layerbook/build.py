@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from layerbook.analysis.compare import compare
 from layerbook.analysis.compare.result import Verdict
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.repeats import Recording, group_repeats, median_first
-from layerbook.analysis.series import mark_incomplete
+from layerbook.analysis.series import lacking_layers
 from layerbook.analysis.summary import Summary, summarise
 from layerbook.collection import cache
 from layerbook.collection.batch import Progress, Task, no_progress, run_tasks
@@ -26,6 +26,7 @@ from layerbook.model.units import counted, human
 from layerbook.report.assets import asset_files
 from layerbook.report.changes import Change, Pair, pairs_to_compare
 from layerbook.report.comparison.page import comparison_page, no_comparison_page
+from layerbook.report.comparison.words import main_cause
 from layerbook.report.find import Searchable, find_page, searchable
 from layerbook.report.job_page import job_page
 from layerbook.report.model_page import model_page
@@ -80,7 +81,7 @@ class _RunReport(msgspec.Struct):
 
 class _ChangeReport(msgspec.Struct):
     files: Files
-    figures: tuple[Verdict, float, float, float | None]
+    figures: tuple[Verdict, float, float, float | None, str | None]
 
 
 class _Style(NamedTuple):
@@ -126,9 +127,10 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     found = survey(entries, progress, partial(_report_of, style), f"run page {style.digest}")
     site = Site(asset_files(), problems=listing.problems + problems + found.others.problems)
     site.passed_over = listing.passed_over + found.others.passed_over
-    rows = _with_repeats_joined(_add_runs_and_jobs(site, found, style, progress))
+    rows = _add_runs_and_jobs(site, found, style, progress)
+    _flag_missing_layers(site, rows, style, progress)
+    rows = _with_repeats_joined(rows)
     runs = [row.summary for row in rows]
-    mark_incomplete(runs)
 
     pairs, problems = pairs_to_compare(runs, {one.path: row.summary for row in rows for one in row.members})
     site.problems += [] if listing.single else problems
@@ -191,6 +193,21 @@ def _add_runs_and_jobs(site: Site, found: Survey, style: _Style, progress: Progr
     return rows
 
 
+def _flag_missing_layers(site: Site, rows: list[_Row], style: _Style, progress: Progress) -> None:
+    """What only a model's other runs show belongs on a run's own page too, which is then made again."""
+    lacks = lacking_layers(row.summary for row in rows)
+    flagged = [row for row in rows if row.summary.path in lacks]
+    entries = [replace(row.source.entry, lacks=lacks[row.summary.path]) for row in flagged]
+    tasks = [Task((entry,), partial(_report_member, style, None), f"flagged page {style.digest}") for entry in entries]
+    for row, entry, result in zip(flagged, entries, run_tasks(tasks, "Flagging runs", progress), strict=True):
+        if isinstance(result, TraceError):
+            site.problems.append(result.problem)
+            continue
+        report = msgspec.msgpack.decode(result, type=_RunReport)
+        row.summary, row.source, site.entries[entry.path] = report.summary, _Source(entry), entry
+        site.files |= report.files
+
+
 def _with_repeats_joined(rows: list[_Row]) -> list[_Row]:
     """The recording with the median time stands for its repeats."""
 
@@ -223,7 +240,7 @@ def _report_change(
 ) -> bytes:
     runs = list(map(standing_for_job, map(load_member, entries, memberships)))
     result = compare(runs[:base_count], runs[base_count:])
-    figures = (result.verdict, result.base_us, result.new_us, result.total_ratio)
+    figures = (result.verdict, result.base_us, result.new_us, result.total_ratio, main_cause(result))
     return msgspec.msgpack.encode(_ChangeReport(comparison_page(result, folder, style.load()), figures))
 
 

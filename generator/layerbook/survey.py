@@ -14,7 +14,7 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.jobs.job import Job, join_ranks
 from layerbook.analysis.jobs.rank import RankTables, tables_of
 from layerbook.analysis.jobs.verdict import memberships
-from layerbook.analysis.summary import Summary
+from layerbook.analysis.summary import Summary, TopFinding
 from layerbook.analysis.timing.scales import Scale, change_of
 from layerbook.analysis.timing.timing import Timing
 from layerbook.collection.batch import Outcomes, Progress, Task, load_cached, no_progress, read_cached, run_tasks
@@ -57,7 +57,13 @@ class FoundJob:
         facts = facts_of_job(rank.facts, self.memberships[0])
         if any(entry.path == rank.fact("baseline") for entry in self.entries):  # it is the baseline of others
             del facts["baseline"]
-        return structs.replace(rank, path=self.path, facts=facts, totals=totals, typical_rank_path=rank.path)
+        top = rank.top_finding
+        if job.stragglers:
+            left = job.without_lateness_us and job.without_lateness_us / job.mean_step_us
+            top = TopFinding("late-rank", self.memberships[0].verdict, left)
+        return structs.replace(
+            rank, path=self.path, facts=facts, totals=totals, top_finding=top, typical_rank_path=rank.path
+        )
 
     def typical_run(self) -> Run:
         return load_member(self.entries[self.job.typical], self.memberships[self.job.typical])

@@ -247,7 +247,7 @@ def test_the_manuals_worked_example(load):
     table = "name,type,time (ms)\nconv1,Conv,{}\nconv2,Conv,{}\nconv3,Conv,{}\nnorm,LayerNorm,{}\nrelu,Relu,{}\n"
     result = compare(load(table.format(10, 10, 20, 5, 5), "a.csv"), load(table.format(12, 24, 24, 6, 6), "b.csv"))
     assert (result.common_shift, result.excess_us) == pytest.approx((1.2, 12_000), rel=1e-3)
-    assert verdict_sentence(result).startswith("Regressed: “conv2” is slower, at 2x (+12 ms)")
+    assert verdict_sentence(result).startswith("Regressed: “conv2” is slower, at 2x (+12 ms beyond the shift)")
 
 
 def test_layers_too_small_to_see_get_no_bars_of_their_own(load):

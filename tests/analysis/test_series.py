@@ -2,7 +2,7 @@ import pytest
 
 from helpers import make_run
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.series import histories, mark_incomplete, rankable, speed_ranks, sweeps, variants
+from layerbook.analysis.series import histories, lacking_layers, speed_ranks, sweeps, variants
 from layerbook.analysis.summary import summarise
 
 
@@ -60,12 +60,14 @@ def test_only_comparable_runs_are_ranked():
     assert speed_ranks(runs) == {"fast": (1, 2), "slow": (2, 2)}
 
 
-def test_a_run_that_lacks_layers_does_not_pass_for_a_fast_one():
-    def convolutions(batch, count):
-        rows = [(f"c{n}", "Conv", batch) for n in range(count)]
-        return summarise(Evidence(make_run(rows, facts={"batch_size": batch, "device": "T4"}, path=str(batch))))
+def test_a_run_lacks_layers_that_another_batch_or_device_has():
+    def convolutions(path, count, batch=1, device="T4", name="c"):
+        rows = [(f"{name}{n}", "Conv", 1) for n in range(count)]
+        return summarise(Evidence(make_run(rows, facts={"batch_size": batch, "device": device}, path=path)))
 
-    runs = [convolutions(1, 20), convolutions(2, 19), convolutions(4, 5)]
-    mark_incomplete(runs)
-    assert [one.time_kind for one in runs] == ["sum of layers", "sum of layers", "sum of some layers"]
-    assert paths(sweeps(runs)[0].runs) == paths(rankable(runs)) == ["1", "2"]
+    runs = [convolutions("whole", 20), convolutions("nearly", 19, batch=2), convolutions("big batch", 5, batch=4)]
+    runs += [convolutions("small card", 8, device="K80"), convolutions("fused", 8, device="H100", name="f")]
+    assert lacking_layers(runs) == {
+        "big batch": "it has 5 of the 20 convolutions and matrix products in whole",
+        "small card": "it has 8 of the 20 convolutions and matrix products in whole",
+    }

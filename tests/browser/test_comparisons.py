@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from helpers import build_project, layers_csv
 from layerbook.report.addresses import model_folder, run_id
+from simulation import Machine
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,9 @@ def test_the_picker_joins_two_runs_at_an_address_that_can_be_shared(visit, site)
     expect(shared.locator("lb-picker code")).to_have_text(
         "layerbook compare log/2026-01-02.csv 'sweep/V100 SXM2/1.csv'"
     )
-    expect(shared.locator(".lb-warning")).to_have_text("Device differs: T4 against V100 SXM2.")
+    expect(shared.locator(".lb-warning")).to_have_text(
+        "These are two models: logged and swept. Device differs: T4 against V100 SXM2."
+    )
 
 
 def test_the_picker_says_when_a_run_is_gone(visit, site):
@@ -71,8 +74,9 @@ def test_the_overview_sets_models_against_devices_and_lists_changes(visit, site)
     devices = page.locator("lb-table[name=devices]")
     devices.get_by_label("Batch size").first.select_option(label="1")
     expect(devices.locator("tbody tr")).to_have_text(
-        ["logged1sum of layers8.6 ms–", "swept1sum of layers13.2 ms6.6 ms"]
+        ["logged1sum of layers–8.6 ms", "swept1sum of layers6.6 ms13.2 ms"]
     )
+    expect(devices.locator("td.lb-best")).to_have_text(["6.6 ms"])
     expect(page.locator("lb-table[name=changes] td.lb-col-verdict")).to_have_text(["unchanged", "regressed"])
 
 
@@ -90,3 +94,60 @@ def test_a_lasting_change_is_a_band_that_leads_to_its_comparison(visit, tmp_path
     expect(chart).to_contain_text("+30.3%")
     chart.locator(".mark-rect.role-mark path").click(position={"x": 20, "y": 5})
     expect(page.locator(".lb-verdict")).to_contain_text("conv3")
+
+
+def test_a_models_page_opens_with_its_best_device_and_batch(visit, site):
+    page = visit(site / model_folder("swept") / "index.html", viewport={"width": 390, "height": 800})
+    expect(page.locator(".lb-tiles strong")).to_have_text(["V100 SXM2", "6.6 ms", "303"])
+    expect(page.locator("lb-chart[name=devices] .role-mark.mark-text text")).to_have_text(["6.6 ms", "13.2 ms"])
+    expect(page.locator("lb-chart[name=devices]")).to_be_in_viewport()
+
+
+def test_a_layer_that_a_faster_machine_hides_shows_its_own_change(visit, tmp_path):
+    files = {"a.csv": layers_csv(), "b.csv": layers_csv(0.6, conv3=1780), "b.csv.meta.yml": "baseline: a.csv"}
+    site = build_project(tmp_path, {f"traces/{name}": text for name, text in files.items()})
+    page = visit(next(site.glob("changes/*/index.html")))
+    expect(page.locator(".lb-verdict")).to_contain_text("“conv3” is slower, at 1.78x")
+    # 0.78 × 600 µs of its own, and 0.4 × 6.6 ms less for all.
+    bars = page.locator("lb-chart[name=waterfall] .role-mark.mark-text text")
+    expect(bars).to_have_text(["+468 µs", "−2.64 ms", "−2.17 ms"])
+    row = page.locator("lb-table[name=explaining] tbody tr")
+    expect(row.locator(".lb-col-beyond_shift_pct")).to_have_text("+78%")
+    row.get_by_role("link", name="1 ms").click()
+    expect(page.locator("h1")).to_have_text(re.compile("^a"))
+    expect(page.locator("tr.lb-target")).to_contain_text("conv3")
+
+
+def test_the_picker_shows_all_that_adds_up_to_the_change(visit, tmp_path):
+    def trace(load_us, kernel_us):
+        machine = Machine()
+        machine.steps(4, lambda _: (machine.load(load_us), machine.op("aten::mm", 10, kernel_us), machine.item()))
+        return machine.trace()
+
+    site = build_project(tmp_path, {"traces/a.json": trace(600, 100), "traces/b.json": trace(100, 180)})
+    page = visit(site / "compare/index.html", f"#base={run_id('a.json')}&new={run_id('b.json')}")
+    expect(page.locator(".lb-tiles > div").last).to_contain_text("−420 µs")
+    bars = page.locator("lb-chart .role-mark.mark-text text")
+    expect(bars).to_have_text(["+80 µs", "−500 µs", "−420 µs"])
+    expect(page.locator("lb-table[name=budget] tbody tr").first).to_have_text("Data loading600 µs100 µs−500 µs")
+
+
+def test_the_picker_warns_of_training_against_inference_and_of_unknown_devices(demo, demo_site):
+    def warning(base, new):
+        return demo("compare", f"#base={run_id(base)}&new={run_id(new)}").locator(".lb-warning")
+
+    training, inference = (f"recorded/pytorch/{name}.json.gz" for name in ("resnet18_training", "distilbert_inference"))
+    expect(warning(training, inference)).to_contain_text("The base is of training, and the new run of inference.")
+    unplaced = (f"mlmodelscope/{name}.txt" for name in ("resnet101_mxnet_b1", "densenet121_mxnet_b32"))
+    expect(warning(*unplaced)).to_contain_text("do not name their device")
+
+
+def test_a_run_that_fails_to_load_leaves_no_figures(browser, tmp_path):
+    site = build_project(tmp_path, {f"traces/{name}.csv": layers_csv() for name in "abc"})
+    (site / f"runs/{run_id('c.csv')}/data.js").unlink()
+    with browser.new_page() as page:
+        page.goto(f"{(site / 'compare/index.html').as_uri()}#base={run_id('a.csv')}&new={run_id('b.csv')}")
+        expect(page.locator(".lb-tiles")).to_be_visible()
+        page.locator("#lb-new").select_option(run_id("c.csv"))
+        expect(page.locator(".lb-warning")).to_contain_text("Could not load")
+        expect(page.locator(".lb-tiles")).to_have_count(0)

@@ -4,8 +4,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from helpers import ROOT
+from helpers import ROOT, build_project
 from layerbook.model.units import human
+from simulation import Machine
 
 INCEPTION = "runs/*inception*"
 LAYERS = "lb-table[name=layers]"
@@ -65,11 +66,11 @@ def test_the_table_sorts_as_numbers_filters_toggles_and_downloads(demo):
     expect(table.locator(".dt-info")).to_have_text(re.compile(r"of 1 layers \(of 175"))
     table.get_by_placeholder("Search").fill("MaxPool")
     expect(table.locator("tbody tr")).to_have_count(13)
-    table.get_by_text("Columns").click()
+    table.get_by_text("Columns", exact=True).click()
     table.get_by_label("Family", exact=True).uncheck()
     expect(table.locator("td.lb-col-family")).to_have_count(0)
-    table.get_by_text("Columns").click()
-    with saved(page, table.get_by_text("Download as CSV")).open(encoding="utf-8-sig") as file:
+    table.get_by_text("Columns", exact=True).click()
+    with saved(page, table.get_by_text("Download as CSV: 13 rows, all columns")).open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert (len(rows), rows[0]["index"], rows[0]["duration_us"]) == (13, "5", "882.67")
 
@@ -120,3 +121,24 @@ def test_the_module_tree_zooms(demo):
     tree.locator("text", has_text="Mixed_3c").click()
     expect(tree.locator("text", has_text="Mixed_4f")).to_have_count(0)
     expect(tree.locator("text", has_text="Branch_1").first).to_be_visible()
+
+
+def test_points_that_cover_each_other_are_one_and_lead_to_their_rows(visit, tmp_path):
+    rows = ["a,Conv,10,1e9,1e6", "b,Conv,10,1e9,1e6", "c,Conv,1,1e5,1e5"]
+    site = build_project(tmp_path, {"traces/net.csv": "\n".join(["name,type,time (us),flops,dram_bytes", *rows, ""])})
+    page = visit(next(site.glob("runs/*/index.html")))
+    points = page.locator("lb-chart[name=roofline] .role-mark.mark-symbol").first.locator("path")
+    expect(points).to_have_count(2)
+    points.first.click(position={"x": 3, "y": 12})
+    expect(points).to_have_count(1)
+    points.first.click(position={"x": 3, "y": 12})
+    expect(page.locator(f"{LAYERS} td.lb-col-name")).to_have_text(["a", "b"])
+
+
+def test_a_kernel_leads_to_its_layers(visit, tmp_path):
+    machine = Machine()
+    work = (("aten::mm", "gemm"), ("aten::relu", "clamp"), ("aten::addmm", "gemm"))
+    machine.steps(3, lambda _: [machine.op(name, 10, 50, kernel=kernel) for name, kernel in work])
+    page = visit(next(build_project(tmp_path, {"traces/net.json": machine.trace()}).glob("runs/*/index.html")))
+    page.locator("lb-table[name=kernels]").get_by_role("link", name="gemm").click()
+    expect(page.locator(f"{LAYERS} td.lb-col-name")).to_have_text(["aten::mm", "aten::addmm"])

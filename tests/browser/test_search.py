@@ -1,6 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from helpers import build_project
+
 
 @pytest.mark.parametrize(
     ("query", "name", "model"),
@@ -19,7 +21,31 @@ def test_find_matches_any_part_and_leads_to_the_row(demo, query, name, model):
     expect(first).to_contain_text(name)
     expect(first).to_contain_text(model)
     first.locator("a").first.click()
+    page.locator(".lb-target").wait_for()  # all the page's charts are drawn first
     expect(page.locator(".lb-target")).to_contain_text(name)
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [("(1, 64, 56, 56)", ["stem"]), ("[1, 128]", ["fc"]), ("1x1", ["proj_1x1", "squeeze"]), ("64", ["stem"])],
+)
+def test_sizes_match_whole_however_they_are_written(visit, tmp_path, query, found):
+    rows = ['stem,"[1,64,56,56]",4', 'fc,"[1,128,768]",3', 'proj_1x1,"[1,640,7,7]",2', 'squeeze,"[8,1,1]",1']
+    site = build_project(tmp_path, {"traces/net.csv": "\n".join(["name,shape,time (us)", *rows, ""])})
+    for page, box, names in (
+        ("find", "lb-find input", "lb-find td.lb-col-name"),
+        ("runs/*", "[name=layers] input[type=search]", "[name=layers] td.lb-col-name"),
+    ):
+        opened = visit(next(site.glob(f"{page}/index.html")))
+        opened.locator(box).fill(query)
+        expect(opened.locator(names)).to_have_text(found)
+
+
+def test_the_middle_of_a_models_name_finds_it(demo):
+    page = demo("find", "#q=bert")
+    expect(page.locator("lb-find .lb-links").get_by_role("link", name="DistilBERT")).to_be_visible()
+    page.locator(".md-search__input").press_sequentially("bert")
+    expect(page.locator(".md-search-result__link h1", has_text="DistilBERT")).to_be_visible()
 
 
 def test_a_search_has_an_address(demo):

@@ -11,6 +11,7 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.scopes import module_tree
 from layerbook.analysis.summary import summarise
 from layerbook.report.run_page.kernels import _kernels, _operators
+from layerbook.report.widgets import Table
 from tracing import kineto, launch, op, step
 
 NVPROF = """Type,Time(%),Time,Calls,Avg,Name
@@ -81,7 +82,7 @@ def cells(table, key):
 
 def test_copies_are_ranked_with_kernels(load):
     work = [*launch("gemm", 2, 10, 5), *launch("Memcpy HtoD", 4, 20, 60, cat="gpu_memcpy")]
-    assert cells(_kernels(load(kineto(step(1, 0, 100), op("aten::mm", 1, 8), work))), "duration_us") == [60, 5]
+    assert cells(_kernels(load(kineto(step(1, 0, 100), op("aten::mm", 1, 8), work)), Table()), "duration_us") == [60, 5]
 
 
 NSYS = """Time (%),Total Time (ns),Num Calls,Name

@@ -13,6 +13,8 @@ from layerbook.model.run import Run
 Path = tuple[str, ...]
 
 _DEEPEST = 16
+_NAMED_AFTER_OPERATORS = ("pytorch", "nsys", "rocprof", "ncu")  # `aten::batch_norm` is no `norm` in a module
+_LEAST_IN_MODULES = 0.25  # of the time: an annotation around the loader or the optimiser makes no tree of modules
 _NUMBERED_TYPE = re.compile(r"(?:PWN\()*[A-Za-z][A-Za-z0-9]*[_.]\d+(?:[,)].*)?")
 _FUSED = re.compile(r" \+ | \|\| |;|\]:")
 
@@ -43,7 +45,7 @@ def scope_paths(run: Run) -> tuple[list[Path], str]:
         paths = [tuple(filter(None, (module or "").split("/")))[:_DEEPEST] for module in modules]
         own = [name.removeprefix(f"{path[-1]}/") if path else name for name, path in zip(names, paths, strict=True)]
         return [(*path, name) for path, name in zip(paths, own, strict=True)], "/"
-    if run.rows != "layer":
+    if run.rows != "layer" or run.format in _NAMED_AFTER_OPERATORS:
         return [(name,) for name in names], "/"
     # A fused layer stands where its first part does. TFLite puts the names of its outputs in brackets.
     if _FUSED.search(joined := "\n".join(names)) or "[" in joined:
@@ -69,7 +71,8 @@ def module_tree(run: Run) -> Node | None:
             node.add(position, time, family, durations, backward=phase == "backward")
     _join_chains(root, separator)
     root.label = root.label.removeprefix(f"all{separator}")
-    return root if any(child.children for child in root.children.values()) else None
+    in_modules_us = sum(child.duration_us for child in root.children.values() if child.children)
+    return root if in_modules_us > _LEAST_IN_MODULES * root.duration_us else None
 
 
 def _join_chains(node: Node, separator: str) -> None:

@@ -32,16 +32,38 @@ def _age(run: Summary) -> tuple[str, list[str]]:
     return str(run.fact("date") or ""), [part.zfill(24) for part in re.split(r"(\d+)", run.path)]
 
 
-def mark_incomplete(runs: Iterable[Summary]) -> None:
-    """A tool may drop the layers that fail at a large batch, and their sum would then pass for a speed-up."""
+def lacking_layers(runs: Iterable[Summary]) -> dict[str, str]:
+    """By path, the runs that lack layers which their model has at another batch size or on another device, and how.
+
+    Their sums would pass for a speed-up. Those that show it by themselves are left out.
+    """
     summed = [run for run in runs if run.rows == "layer" and run.basis == "step" and not run.totals.step_us]
-    for group in _grouped(summed, lambda run: (run.configuration.at_any_batch, run.fact("commit"), run.fact("date"))):
-        fullest = max(group, key=lambda run: run.heavy_count)
-        for run in group:
-            if run.heavy_count < _COMPLETE * fullest.heavy_count and run.fact("batch_size") != fullest.fact(
-                "batch_size"
-            ):
-                run.incomplete = True
+    found = {}
+    for group in _grouped(
+        summed, lambda run: (run.configuration.at_any_batch.on_any_device, run.fact("commit"), run.fact("date"))
+    ):
+        by_device = _grouped(group, lambda run: run.fact("device"))
+        fullest = sorted((max(same, key=_heavy_count) for same in by_device), key=_heavy_count, reverse=True)
+        for run in (run for run in group if not run.incomplete):
+            if fuller := next((other for other in fullest if _has_more(other, run)), None):
+                found[run.path] = (
+                    f"it has {_heavy_count(run):,} of the {_heavy_count(fuller):,} convolutions and matrix products "
+                    f"in {fuller.path}"
+                )
+    return found
+
+
+def _heavy_count(run: Summary) -> int:
+    return len(run.heavy_names)
+
+
+def _has_more(other: Summary, run: Summary) -> bool:
+    if _heavy_count(run) >= _COMPLETE * _heavy_count(other):
+        return False
+    if other.fact("device") == run.fact("device"):
+        return other.fact("batch_size") != run.fact("batch_size")
+    # Another device may fuse layers in another way, but then they have other names.
+    return set(run.heavy_names) <= set(other.heavy_names)
 
 
 def latest(runs: Iterable[Summary]) -> list[Summary]:

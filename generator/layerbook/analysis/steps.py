@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from statistics import fmean
 
+from layerbook.model.parts import Part
 from layerbook.model.run import Run
 from layerbook.model.units import human
 
@@ -40,3 +41,8 @@ def of_the_step(run: Run) -> str:
 def step_share_text(run: Run, time_us: float) -> str:
     """`41.8% of the step`."""
     return f"{human(100 * step_share(run, time_us), 'pct')} {of_the_step(run)}"
+
+
+def is_outside_layers(part: Part, run: Run) -> bool:
+    """On a device, copies and collectives are layers too."""
+    return part != Part.COMPUTE and not (part in (Part.COPIES, Part.COMMUNICATION) and run.has("host_us"))

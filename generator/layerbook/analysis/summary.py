@@ -9,18 +9,28 @@ from msgspec import Struct, structs
 from layerbook.analysis.breakdown import by_family, slowest
 from layerbook.analysis.findings.doubts import undercounted_layers
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.findings.rules import find
 from layerbook.analysis.roofline import Roof
 from layerbook.analysis.serving import Serving
+from layerbook.analysis.steps import is_outside_layers
+from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import ENOUGH_COVERAGE, Totals, flops_coverage, typical_times
 from layerbook.model.configuration import Configuration, differences, joined
 from layerbook.model.facts import Facts, Value
 from layerbook.model.families import HEAVY
-from layerbook.model.notes import DISTORTING, PROBLEMS, Code
+from layerbook.model.notes import DISTORTING, DOUBTS_TO_REPEAT, PROBLEMS, Code
 from layerbook.model.parts import Part
 from layerbook.model.run import Basis, RowKind, Run
+from layerbook.model.text import first_sentence
 from layerbook.model.time_kind import TimeKind
 
 _MOST_LAYERS = 100
+
+
+class TopFinding(Struct):
+    rule: str
+    text: str
+    predicted_share: float | None = None  # of the step that would be left without its cause
 
 
 class Summary(Struct):
@@ -38,10 +48,16 @@ class Summary(Struct):
     suspect_dram: bool
     on_roofline: bool  # FLOPs and bytes are known for most of its time
     training: bool
-    heavy_count: int  # of convolutions, matrix products and attention layers, by name: one may have several rows
+    heavy_names: list[str]  # of its convolutions, matrix products and attention layers, where it has no wall time
     distorted: bool  # it was recorded in a way that does not time the real work
     serving: Serving | None
-    incomplete: bool = False  # it lacks layers that the model has at other batch sizes
+    incomplete: bool  # it lacks some of its model's layers
+    doubts: list[str]  # that a comparison with it should repeat
+    has_gpu_time: bool
+    top_finding: TopFinding | None
+    kind_step_us: float | None  # the mean step of the kind that its layers are of,
+    budget_us: dict[str, float]  # its budget by the parts' labels,
+    outside_us: dict[str, float]  # and those of the parts in which no layer runs
     typical_rank_path: str | None = None  # of a job
     recordings: int = 1  # that it stands for, as the one with their median time
 
@@ -88,6 +104,8 @@ def summarise(evidence: Evidence) -> Summary:
     elif run.other_kinds and "latency_us" not in run.facts:  # no one kind's step stands for the run
         totals = structs.replace(totals, step_us=totals.mean_step_us)
     has_version = "commit" in run.facts or "date" in run.facts
+    heavy = (name for name, family in zip(evidence.names, evidence.families, strict=True) if family in HEAVY)
+    budget = _budget_of_kind(evidence)
     return Summary(
         path=run.path,
         basis=run.basis,
@@ -102,13 +120,37 @@ def summarise(evidence: Evidence) -> Summary:
         roof=next(iter(evidence.roofs.used), None),
         suspect_dram=bool(undercounted_layers(evidence)),
         on_roofline=bool(totals.intensity and totals.gflops_per_s and flops_coverage(run) >= ENOUGH_COVERAGE),
-        training=any("backward" in kind.values("phase") for kind in (run, *run.other_kinds)),
-        heavy_count=len(
-            {name for name, family in zip(evidence.names, evidence.families, strict=True) if family in HEAVY}
-        ),
+        training=run.trains,
+        heavy_names=[] if totals.step_us else sorted(set(heavy)),
         distorted=bool(run.noted(DISTORTING) or _lacks_its_end(run)),
         serving=serving,
+        incomplete=bool(run.noted({Code.LAYERS_MISSING})),
+        doubts=run.noted(DOUBTS_TO_REPEAT),
+        has_gpu_time=run.has("gpu_us"),
+        top_finding=top_finding(evidence),
+        kind_step_us=evidence.step_us,
+        budget_us={part.label: time for part, time in budget.items() if time},
+        outside_us={part.words: time for part, time in budget.items() if time and is_outside_layers(part, run)},
     )
+
+
+def top_finding(evidence: Evidence) -> TopFinding | None:
+    """What to fix first; or why not to, where the run would mislead."""
+    if doubts := evidence.run.noted({*DISTORTING, Code.LAYERS_MISSING}):
+        return TopFinding("doubt", first_sentence(doubts[0]))
+    findings = [one for one in find(evidence) if one.rule != "late-rank"]  # a job has its own verdict on that
+    first = next((one for kind in ("fix", "headline") for one in findings if one.kind == kind), None)
+    if not first:
+        return None
+    prediction = first.prediction
+    share = prediction.predicted_us / prediction.step_us if prediction and prediction.step_us else None
+    return TopFinding(first.rule, first_sentence(first.message), share)
+
+
+def _budget_of_kind(evidence: Evidence) -> dict[Part, float]:
+    run = evidence.run
+    timing = Timing.of(run, run.kind) if run.other_kinds and not run.generates else evidence.timing
+    return timing.budget if timing and "latency_us" not in run.facts else {}
 
 
 def _costliest_layers(run: Run) -> dict[str, float]:

@@ -14,6 +14,7 @@ from layerbook.model.arrays import Floats, Ints
 from layerbook.model.codes import numbered
 from layerbook.model.columns import COLUMNS
 from layerbook.model.layers import LARGEST, divide, ratio_parts
+from layerbook.model.notes import Code
 from layerbook.model.run import Run
 
 ENOUGH_COVERAGE = 0.5  # for a rate to stand for the whole run
@@ -126,7 +127,7 @@ def totals_of(run: Run, roofs: Roofs | None = None) -> Totals:
     layers_us, mean_step_us = total(run, "duration_us") or 0.0, mean_of_all(run)
     # Throughput comes from the mean step, so that stalls count.
     pace_us = float(declared or mean_step_us or run.step_us or layers_us)
-    batch = run.fact("batch_size") if run.basis == "step" else None
+    batch = run.fact("batch_size") if run.basis == "step" and not run.noted({Code.LAYERS_MISSING}) else None
     return Totals(
         duration_us=float(typical_times(run).sum()) if run.has("mean_us") else layers_us,
         layers_us=layers_us,

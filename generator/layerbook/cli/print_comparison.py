@@ -54,8 +54,12 @@ def _print_verdict(out: Printer, result: Comparison) -> None:
         out.line(f"- {caution}")
     if layers := words.explaining(result):
         out.line()
-        rows = ([words.status_text(one), one.name, *_times(*one.judged_times)] for one in layers[:_MOST_ROWS])
-        out.table(["Status", "Layer", *_TIMES], rows)
+        rows = (
+            [words.status_text(one), one.name, *_times(*one.judged_times)]
+            + [human(result.beyond_shift_pct(one), "change_pct")] * result.has_shift
+            for one in layers[:_MOST_ROWS]
+        )
+        out.table(["Status", "Layer", *_TIMES] + [">Beyond the shift"] * result.has_shift, rows)
         if layers[_MOST_ROWS:]:
             out.line(f"Another {len(layers) - _MOST_ROWS:,} stand out; --json lists them all.")
 

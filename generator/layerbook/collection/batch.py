@@ -129,7 +129,9 @@ def _reading_key(entry: Entry) -> str:
 
 def _task_key(task: Task) -> str:
     """All that `run_of` depends on too."""
-    described = [(one.path, one.part, one.model, one.declared, one.neighbours.batch_size) for one in task.entries]
+    described = [
+        (one.path, one.part, one.model, one.declared, one.neighbours.batch_size, one.lacks) for one in task.entries
+    ]
     return cache.digest("task", task.recipe, msgspec.json.encode(described), *map(_reading_key, task.entries))
 
 

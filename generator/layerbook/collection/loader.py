@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from layerbook import readers
+from layerbook.collection.completeness import missing_layer_notes
 from layerbook.collection.discovery import Listing, list_traces, printable_path
 from layerbook.collection.inference import infer_facts
 from layerbook.collection.meta import Declarations
@@ -41,6 +42,7 @@ class Entry:
     neighbours: Neighbours
     part: int = 0  # which of the file's runs is meant
     part_count: int = 1  # as far as is known before the file is read
+    lacks: str | None = None  # what the model's other runs show to be missing from it
 
     def read(self) -> Reading:
         """All that the file itself holds. Declared facts apply afterwards."""
@@ -123,7 +125,7 @@ def run_of(part: Trace | Run, entry: Entry) -> Run:
             run.path, run.facts = entry.path, facts
             if not run.has("type"):
                 run.origins = run.origins | {"family": "inferred"}
-            run.notes = run.notes + _latency_doubts(run)
+            run.notes = run.notes + _latency_doubts(run) + missing_layer_notes(run, entry.lacks)
             if fault := first_fault(run):
                 raise TraceError(f"{fault}; record it again")
         return main

@@ -71,6 +71,7 @@ class Code(Enum):
     KERNEL_TIMES = "kernel-times", "doubt"
     STEPS_LOST = "steps-lost", "doubt"  # the steps that are left are sound
     WHOLE_GRAPHS = "whole-graphs", "doubt"
+    LAYERS_MISSING = "layers-missing", "doubt"  # the layers that are there are sound, but their sum is not the model's
     # What is lost, or plainly wrong
     CUT_SHORT = "cut-short", "warning"
     EVENTS_SKIPPED = "events-skipped", "warning"
@@ -109,6 +110,10 @@ PROBLEMS = frozenset(
         Code.EXPORTED_WARNING,
     }
 )
+
+
+# A comparison tells of these again, since each could pass for a change.
+DOUBTS_TO_REPEAT = PROBLEMS | DISTORTING | {Code.STEPS_LOST, Code.LAYERS_MISSING}
 
 
 class Note(NamedTuple):

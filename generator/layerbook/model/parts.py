@@ -25,6 +25,11 @@ class Part(IntEnum):
         return self.name.replace("_", " ").capitalize()
 
     @property
+    def words(self) -> str:
+        """Its label within a sentence."""
+        return self.label if self == Part.PYTHON else self.label.lower()
+
+    @property
     def meaning(self) -> str:
         return _MEANINGS[self]
 

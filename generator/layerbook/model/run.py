@@ -220,6 +220,10 @@ class Run:
         return bool(self.trace and self.trace.is_served) or any(stage_of_kind(step.kind) for step in self.step_rows)
 
     @property
+    def trains(self) -> bool:
+        return any("backward" in kind.values("phase") for kind in (self, *self.other_kinds))
+
+    @property
     def judged_steps(self) -> list[Step]:
         """Those that its budget and findings are about.
 

@@ -16,3 +16,9 @@ def printable(text: str) -> str:
 def composed(text: str) -> str:
     """macOS may write `é` as two characters where other systems write one. A name must be the same on all."""
     return unicodedata.normalize("NFC", text)
+
+
+def first_sentence(text: str) -> str:
+    """A stop within a quoted name ends none."""
+    found = re.match(r"(?:“[^”]*”|[^“])*?\.(?= [A-Z“]|$)", text)
+    return found[0] if found else text

@@ -76,6 +76,7 @@ class LayerbookPlugin(BasePlugin[Options]):
             raise PluginError(f"layerbook: {printable(str(error))}") from None
         for problem in (*self.site.problems, *unused_overrides(self._overrides)):
             log.warning(printable(str(problem)))
+        self._models = {self._uri(path): model for model, path in self.site.landings.items()}  # by their first pages
         leave_out_traces(files, Path(config.docs_dir), self._traces, self.site.entries)
         taken = {file.dest_uri: file for file in files if not file.inclusion.is_excluded()}
         for path, content in self.site.files.items():
@@ -127,7 +128,7 @@ class LayerbookPlugin(BasePlugin[Options]):
     def _shorten_for_search(self, context: TemplateContext, /, *, page: Page, **_: Any) -> None:
         self._content = page.content
         if page.file.src_uri in self._pages and page.content and page.file.src_uri != self._uri("reference/index.md"):
-            page.content = search.searched_part(page.content)
+            page.content = search.searched_part(page.content, self._models.get(page.file.src_uri))
 
     @event_priority(-50)
     def _restore_after_search(self, context: TemplateContext, /, *, page: Page, **_: Any) -> None:

@@ -11,13 +11,19 @@ from mkdocs.config.defaults import MkDocsConfig
 from layerbook.report.render import TEMPLATES
 
 _SHIM = "search/offline.js"  # Material's own `offline` plugin does this job with a script from a CDN
+_SHORTEST_ENDING = 3
 _UNSEARCHED = re.compile(r"<(div|dl|figure|p|small|table)\b[^>]* data-search-exclude>.*?</\1>|<[^>]*>", re.DOTALL)
 
 
-def searched_part(html: str) -> str:
-    """The text above a report's first section. Thousands of pages share the headings below."""
+def searched_part(html: str, model: str | None) -> str:
+    """The text above a report's first section. Thousands of pages share the headings below.
+
+    Material matches only the starts of words. So a `model`'s first page gets their endings too: `bert` for DistilBERT.
+    """
+    words = re.findall(r"[^\W_]{1,30}", (model or "")[:100])
+    endings = dict.fromkeys(word[start:] for word in words for start in range(1, len(word) - _SHORTEST_ENDING + 1))
     heading, end, opening = html.partition("<h2")[0].rpartition("</h1>")
-    return f"{heading}{end}<p>{_UNSEARCHED.sub(' ', opening)}</p>"
+    return f"{heading}{end}<p>{_UNSEARCHED.sub(' ', opening)}</p>" + "".join(f"<p>… {ending}</p>" for ending in endings)
 
 
 def _wanted(config: MkDocsConfig) -> bool:

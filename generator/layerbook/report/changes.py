@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from layerbook.analysis.compare.result import Verdict
 from layerbook.analysis.series import histories
-from layerbook.analysis.summary import Summary, title_of
+from layerbook.analysis.summary import Summary
 from layerbook.model.columns import Column
 from layerbook.model.errors import Problem
 from layerbook.report import addresses
@@ -18,6 +20,10 @@ from layerbook.report.widgets import Table
 
 VERDICT = Column("verdict", "Verdict", "text", "What `layerbook compare` says. It leads to the full comparison.")
 TOTAL_CHANGE = Column("change_pct", "Change", "change_pct", "Of the base's time.")
+
+
+CAUSE = Column("cause", "Cause", "text", "The largest one.")
+_LATELY = 5  # changes of one configuration
 
 
 class Pair(NamedTuple):
@@ -37,6 +43,7 @@ class Change:
     base_us: float
     new_us: float
     total_ratio: float | None
+    cause: str | None
 
 
 def pairs_to_compare(runs: list[Summary], members: dict[str, Summary]) -> tuple[list[Pair], list[Problem]]:
@@ -56,15 +63,38 @@ def pairs_to_compare(runs: list[Summary], members: dict[str, Summary]) -> tuple[
     return pairs, problems
 
 
-def recent_changes(changes: list[Change]) -> Table:
-    """For the overview: the newest first, and undated ones last."""
-    changes = sorted(changes, key=lambda change: str(change.pair.new.fact("date") or ""), reverse=True)
+def newest_first(changes: list[Change]) -> list[Change]:
+    """Undated ones come last. A run whose baseline is the run before it counts once."""
+    distinct = {(one.pair.base.path, one.pair.new.path): one for one in reversed(changes)}
+    return sorted(distinct.values(), key=lambda change: str(change.pair.new.fact("date") or ""), reverse=True)
+
+
+def standing_regressions(changes: list[Change]) -> list[Change]:
+    """Those among the last few changes of each configuration that no improvement has followed."""
+    standing: list[Change] = []
+    later: dict[Hashable, list[Change]] = defaultdict(list)
+    for change in newest_first(changes):
+        since = later[change.pair.new.configuration, change.pair.against]
+        is_mended = any(one.verdict == "improved" for one in since)
+        # Against a baseline, only the latest run says how things stand.
+        lately = _LATELY if change.pair.against == "previous" else 1
+        if change.verdict == "regressed" and len(since) < lately and not is_mended:
+            standing.append(change)
+        since.append(change)
+    # Of the two comparisons of one run, the first is enough.
+    return list({one.pair.new.path: one for one in reversed(standing)}.values())[::-1]
+
+
+def recent_changes(changes: list[Change], titles: dict[str, str], labels: dict[str, str]) -> Table:
+    """`labels` tell the runs of one model apart, and `titles` all runs. Both are by path."""
+    changes = newest_first(changes)
     runs, links = [one.pair.new for one in changes], [addresses.link("", one.pair.folder) for one in changes]
     table = Table(preview=10, options={"noun": "changes", "filters": ["verdict"]})
-    table.add(Column("run", "Run"), [title_of(run.facts) for run in runs], links=links)
-    table.add(Column("date", "Date"), [run.fact("date") for run in runs])
-    against = ["its baseline" if one.pair.against == "baseline" else "the run before" for one in changes]
-    table.add(Column("against", "Against"), against)
-    table.add(BASE, [one.base_us for one in changes]).add(NEW, [one.new_us for one in changes])
+    table.add(Column("run", "Run"), [titles[run.path] for run in runs], links=links)
+    against = [(labels if one.pair.base.model == one.pair.new.model else titles)[one.pair.base.path] for one in changes]
+    table.add(Column("against", "Against", "text", "Its baseline, or the run before it."), against)
+    table.add(Column("date", "Date"), [str(run.fact("date") or "")[:10] or None for run in runs])
+    table.add(BASE, [one.base_us for one in changes], hidden=True).add(NEW, [one.new_us for one in changes])
     table.add(TOTAL_CHANGE, [change_pct(one.total_ratio) for one in changes])
-    return table.add(VERDICT, [one.verdict for one in changes], links=links)
+    table.add(VERDICT, [one.verdict for one in changes], links=links)
+    return table.add(CAUSE, [one.cause for one in changes])

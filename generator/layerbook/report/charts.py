@@ -38,8 +38,7 @@ def sequence() -> alt.LayerChart:
     targets = slots.mark_rect(fillOpacity=0, cursor="pointer", clip=True).encode(
         x="left:Q", x2="right:Q", tooltip=_tip()
     )
-    brush = alt.selection_interval(name="brush", encodings=["x"], translate=False, zoom=False)
-    return alt.LayerChart(layer=[bars, spread, targets.add_params(brush).properties(name="slots")], height=220)
+    return alt.LayerChart(layer=[bars, spread, targets.properties(name="slots")], height=220)
 
 
 def _labels() -> alt.Y:
@@ -114,12 +113,12 @@ def roofline() -> alt.LayerChart:
     y = alt.Y("y:Q", scale=scale("y_span"), title="Throughput", axis=_axis("gflops", values=alt.ExprRef("y_ticks")))
     roofs = alt.Chart(alt.NamedData("roofs")).mark_line(clip=True, strokeWidth=1.5).encode(x=x, y=y, detail="roof:N")
     ridges = alt.Chart(alt.NamedData("ridges")).encode(x=x, y=y)
-    ridge_lines = ridges.mark_rule(strokeDash=[3, 3], opacity=0.6).encode(y2="floor:Q")
-    labels = ridges.mark_text(align="right", dy=-8).encode(x="edge:Q", text="label:N")
+    ridge_lines = ridges.mark_rule(strokeDash=[3, 3], opacity=0.6, clip=True).encode(y2="floor:Q")
+    labels = ridges.mark_text(align="right", dy=-8, clip=True).encode(x="edge:Q", text="label:N")
     marks = alt.Chart(_ROWS).encode(x=x, y=y, tooltip=_tip())
-    points = marks.mark_point(filled=True, opacity=0.75, cursor="pointer").encode(
-        color=_series(), size=alt.Size("area:Q", scale=None), shape=alt.Shape("shape:N", scale=None)
-    )
+    points = marks.mark_point(
+        filled=True, fillOpacity=0.6, opacity=1, stroke="#8a94a0", strokeWidth=0.6, cursor="pointer"
+    ).encode(color=_series(), size=alt.Size("area:Q", scale=None), shape=alt.Shape("shape:N", scale=None))
     whole = alt.Chart(alt.NamedData("whole")).encode(x=x, y=y, tooltip=_tip())
     marker = whole.mark_point(shape="diamond", size=190, strokeWidth=2, opacity=1)
     name = whole.mark_text(dy=18, fontWeight="bold").encode(text="label:N")
@@ -150,8 +149,7 @@ def strip() -> alt.LayerChart:
         .mark_rect(clip=True, cursor="pointer")
         .encode(x=x, x2="right:Q", y=y, color=_series(), opacity=alt.Opacity("opacity:Q", scale=None), tooltip=_tip())
     )
-    brush = alt.selection_interval(name="brush", encodings=["x"], translate=False, zoom=False)
-    return alt.LayerChart(layer=[boxes.add_params(brush).properties(name="boxes")])
+    return alt.LayerChart(layer=[boxes.properties(name="boxes")])
 
 
 KINDS = (strip, sequence, ranked, mix, lines, log_lines, scatter, roofline, icicle)

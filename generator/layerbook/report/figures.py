@@ -17,6 +17,7 @@ from layerbook.analysis.utilisation import NEARLY_ALL, heavy_coverage
 from layerbook.model.batch import DECODE, PREFILL, stage_of_kind
 from layerbook.model.facts import FACTS, Facts
 from layerbook.model.finding import Finding
+from layerbook.model.notes import Code
 from layerbook.model.run import Run
 from layerbook.model.time_kind import TimeKind
 from layerbook.model.units import counted, human, listed, significant
@@ -28,6 +29,13 @@ class Figure(NamedTuple):
     label: str
     value: str
     remark: str = ""
+
+
+class LinkedFigure(NamedTuple):
+    label: str
+    value: str
+    remark: str
+    link: str  # of the remark
 
 
 def gain_text(finding: Finding) -> str:
@@ -143,6 +151,8 @@ def _layer_time_figures(run: Run, totals: Totals) -> list[Figure]:
         remark += f"; the file states {human(run.stated_total_us, 'us')}"
     all_on_gpu = is_all_on_gpu(run)
     label = f"GPU time of {run.rows}s" if all_on_gpu else f"Sum of {run.rows}s"
+    if run.noted({Code.LAYERS_MISSING}):
+        label = TimeKind.SOME_LAYERS.capitalize()
     figures.append(Figure(label, human(totals.layers_us, "us"), remark))
     busy, outside = step_mean(run, "gpu_busy_us"), step_mean(run, "outside_us")
     if run.trace:  # its budget says the rest, and better

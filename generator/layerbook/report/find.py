@@ -47,7 +47,7 @@ def find_page(runs: list[tuple[Summary, list[Searchable]]], overrides: Path | No
     structures: dict[bytes, int] = {}
     entries = [
         {
-            "title": joined([title_of(summary.facts), part.kind]),
+            "title": joined([title_of(summary.facts), part.kind, "(layers missing)" * summary.incomplete]),
             "link": addresses.link("find", part.folder),
             "structure": structures.setdefault(part.layers, len(structures)),
             "times": msgspec.Raw(part.times),

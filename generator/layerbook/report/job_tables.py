@@ -95,7 +95,7 @@ def ranks_table(job: Job, lines: list[Line], links: list[str] | None = None) -> 
 def traffic_table(job: Job, preview: int = 10) -> Table | None:
     if not (rows := job.traffic):
         return None
-    table = Table(preview=preview, options={"noun": "collectives"})
+    table = Table(preview=preview, options={"noun": "collectives"}, names=("collective", "bytes"), figure="transfer_us")
     table.add(Column("collective", "Collective"), [one.name for one in rows])
     table.add(Column("bytes", "Size", "bytes", "Of the whole buffer."), [one.bytes for one in rows])
     table.add(Column("group_size", "Ranks", "count"), [one.group_size for one in rows])

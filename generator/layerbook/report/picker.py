@@ -5,13 +5,15 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
+from layerbook.analysis.compare.cautions import CAUTIONS, traits_of
 from layerbook.analysis.summary import Summary, distinct_labels
-from layerbook.model.facts import FACTS
 from layerbook.model.time_kind import TimeKind
 from layerbook.report import addresses
 from layerbook.report.render import Files, render_page
 from layerbook.report.runs_table import Models
 from layerbook.report.widgets import Widgets
+
+_REST = "outside layers, less overlap"
 
 
 def picker_page(models: Models, members: list[Summary], overrides: Path | None) -> Files:
@@ -23,21 +25,33 @@ def picker_page(models: Models, members: list[Summary], overrides: Path | None) 
     ]
     offered = {run.layers_path for group in models.values() for run in group}
     runs += [_choice(run, run.path) | {"unlisted": True} for run in members if run.layers_path not in offered]
-    return render_page("picker.md.j2", addresses.PICKER, Widgets(extra={"runs": runs}), overrides, run_count=len(runs))
+    widgets = Widgets(extra={"runs": runs, "cautions": [rule._asdict() for rule in CAUTIONS]})
+    return render_page("picker.md.j2", addresses.PICKER, widgets, overrides, run_count=len(runs))
 
 
 def _choice(run: Summary, label: str) -> dict[str, object]:
     path = run.layers_path
-    # The layers that the script adds up are means, so the step beside them is one too.
-    wall_us = run.totals.step_us if run.fact("latency_us") else run.totals.mean_step_us or run.totals.step_us
+    traits = traits_of(run.facts, model=run.model, basis=run.basis, trains=run.training, has_gpu_time=run.has_gpu_time)
+    stands_in = ["These are the figures of a typical rank of its job."] if run.typical_rank_path else []
     return {
         "id": addresses.run_id(path),
         "model": run.model,
         "label": label,
         "argument": shlex.quote(f"./{path}" if path.startswith("-") else path),
-        "facts": {FACTS[name].label: value for name, value in run.configuration.conditions.items()},
-        "basis": run.basis,
+        "traits": traits,
+        "doubts": [f"{path}: {text}" for text in (*run.doubts, *stands_in)],
+        "budget": run.budget_us,
         # The script takes wall times where both runs have one, and else the sums.
-        "wall": {"time_us": wall_us, "kind": TimeKind.of(run.basis, has_wall_time=True)},
-        "sum": {"time_us": run.totals.layers_us, "kind": TimeKind.of(run.basis, has_wall_time=False)},
+        "wall": _wall_time(run),
+        "sum": {"time_us": run.totals.layers_us, "kind": TimeKind.of(run.basis, has_wall_time=False), "beside": {}},
     }
+
+
+def _wall_time(run: Summary) -> dict[str, object] | None:
+    """The mean step of the layers' own kind, with all that stands beside the layers in it, so that the two add up."""
+    if not run.kind_step_us:
+        return None
+    rest_us = round(run.kind_step_us - run.totals.layers_us - sum(run.outside_us.values()), 3)
+    rest = {"overlap" if run.budget_us else _REST: rest_us} if rest_us else {}
+    kind = TimeKind.of(run.basis, has_wall_time=True)
+    return {"time_us": run.kind_step_us, "kind": kind, "beside": run.outside_us | rest}

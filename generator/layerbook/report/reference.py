@@ -10,8 +10,11 @@ from layerbook.model.columns import COLUMNS
 from layerbook.model.facts import FACTS
 from layerbook.model.limits import LIMITS
 from layerbook.model.parts import Part
+from layerbook.report.comparison.page import BEYOND_SHIFT
 from layerbook.report.render import Files, render_page
-from layerbook.report.widgets import Widgets
+from layerbook.report.runs_table import MFU, RATE, SPEED_RANK, TIME_KIND
+from layerbook.report.shapes import BOUND, LOST, OF_ROOF
+from layerbook.report.widgets import SHARE, Widgets
 
 
 def reference_page(overrides: Path | None) -> Files:
@@ -20,6 +23,7 @@ def reference_page(overrides: Path | None) -> Files:
         "parts": list(Part),
         "devices": DEVICES,
         "columns": COLUMNS.values(),
+        "worked_out": (SHARE, OF_ROOF, BOUND, LOST, TIME_KIND, RATE, MFU, SPEED_RANK, BEYOND_SHIFT),
         "facts": FACTS.values(),
         "limits": LIMITS,
     }

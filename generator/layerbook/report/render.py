@@ -13,6 +13,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from layerbook.analysis.compare.result import MEANINGS
 from layerbook.collection.cache import digest
 from layerbook.model.errors import SiteError
 from layerbook.model.text import printable
@@ -80,6 +81,7 @@ def _environment(overrides: Path | None) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters.update(human=human, counted=counted, listed=listed, page_title=_title, code=_code, prose=_prose)
+    environment.globals["verdicts"] = MEANINGS
     return environment
 
 

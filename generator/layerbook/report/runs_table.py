@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 from layerbook.analysis.series import speed_ranks
 from layerbook.analysis.summary import Summary, distinct_labels
 from layerbook.model.columns import Column
@@ -11,7 +14,7 @@ from layerbook.model.families import FAMILIES
 from layerbook.model.units import human
 from layerbook.report import addresses
 from layerbook.report.figures import ALWAYS_SHOWN
-from layerbook.report.widgets import Chart, Table
+from layerbook.report.widgets import Chart, Mark, Table
 
 Models = dict[str, list[Summary]]
 
@@ -19,7 +22,7 @@ _FACT_COLUMNS = (*(name for name in Configuration._fields if name != "model"), "
 
 TIME = Column("time_us", "Time", "us", "Step time where it is known, else the sum of layers.")
 RATE = Column("inputs_per_s", "Inputs per second", "number", "The batch size over the time.")
-_PLACE = Column("place", "Speed rank", "text", "Among the runs with this device, batch size and kind of time.")
+SPEED_RANK = Column("place", "Speed rank", "text", "Among the runs with this device, batch size and kind of time.")
 TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
 RECORDINGS = Column("recordings", "Recordings", "count", "Repeats count as one run, with their median time.")
 MFU = Column("mfu_pct", "MFU", "pct", "The step's FLOPs over what the device could do in the step's wall time.")
@@ -39,15 +42,22 @@ def landing_folder(model: str, runs: list[Summary]) -> str:
     return addresses.run_folder(runs[0].path) if len(runs) == runs[0].recordings == 1 else addresses.model_folder(model)
 
 
+def ranking_options(times: list[str], rates: list[str], alike: list[str]) -> dict[str, Any]:
+    """Times sort the fastest first. A table that is sorted by speed says in which of the `alike` its rows differ."""
+    return {"ascending": times, "ranking": {"by": times + rates, "alike": alike}}
+
+
+def doubt_marks(runs: Iterable[Summary]) -> list[Mark | None]:
+    return ["doubted" if run.misleading else None for run in runs]
+
+
 def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
     runs = [run for group in models.values() for run in group]
     labels = [label for group in models.values() for label in distinct_labels(group)]
     links = [addresses.run_link(folder, run.path) for run in runs]
-    # Sorting by time keeps devices, batches and kinds of time apart, so that no order reads as a ranking across them.
-    alike = ["device", "batch_size", "time_kind"]
-    within = {"time_us": alike, "inputs_per_s": alike, "place": [*alike, "time_us"]}
-    options = {"noun": "runs", "filters": ["model"] * (len(runs) > 25) + list(ALWAYS_SHOWN), "sort_within": within}
-    table = Table(preview=25, interactive=len(runs) > 1, options=options)
+    options: dict[str, Any] = {"noun": "runs", "filters": ["model", *ALWAYS_SHOWN]}
+    options |= ranking_options(["time_us"], ["inputs_per_s"], alike=["device", "batch_size", "time_kind"])
+    table = Table(preview=25, interactive=len(runs) > 1, options=options, names=("model", "run"))
     if with_models:
         landings = {model: addresses.link(folder, landing_folder(model, group)) for model, group in models.items()}
         table.add(Column("model", "Model"), [run.model for run in runs], links=[landings[run.model] for run in runs])
@@ -64,12 +74,14 @@ def runs_table(models: Models, folder: str, *, with_models: bool) -> Table:
             FACTS[name].meaning,
         )
         table.add(column, [run.fact(name) for run in runs], hidden=name not in (*ALWAYS_SHOWN, "world_size"))
-    table.add(TIME, [run.totals.time_us for run in runs]).add(TIME_KIND, [run.time_kind for run in runs])
-    table.add(RATE, [None if run.incomplete or run.serving else run.inputs_per_s for run in runs], hidden=with_models)
+    table.add(TIME, [run.totals.time_us for run in runs], marks=doubt_marks(runs)).add(
+        TIME_KIND, [run.time_kind for run in runs]
+    )
+    table.add(RATE, [None if run.serving else run.inputs_per_s for run in runs], hidden=with_models)
     table.add(RECORDINGS, [run.recordings for run in runs], hidden=all(run.recordings == 1 for run in runs))
     table.add(MFU, [run.totals.mfu_pct for run in runs], hidden=with_models)
     ranks = speed_ranks(runs) if with_models else {}
-    table.add(_PLACE, ["{} of {}".format(*ranks[run.path]) if run.path in ranks else None for run in runs])
+    table.add(SPEED_RANK, ["{} of {}".format(*ranks[run.path]) if run.path in ranks else None for run in runs])
     table.add(Column("layer_count", "Layers", "count"), [run.layer_count for run in runs], hidden=True)
     table.add(Column("main_family", "Most time in"), [_main_family(run) for run in runs])
     for family in FAMILIES:
@@ -92,7 +104,7 @@ def serving_table(models: Models, folder: str, *, with_models: bool) -> Table | 
     if not labelled:
         return None
     labels, runs, figures = zip(*labelled, strict=True)
-    table = Table(preview=10, interactive=len(runs) > 1, options={"noun": "runs"})
+    table = Table(preview=10, interactive=len(runs) > 1, options={"noun": "runs"}, figure="per_token_us")
     table.add(Column("run", "Run"), labels, links=[addresses.run_link(folder, run.path) for run in runs])
     for column in _SERVING:
         table.add(column, [getattr(one, column.key) for one in figures])

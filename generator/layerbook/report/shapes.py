@@ -18,14 +18,14 @@ BOUND = Column(
     "The nearer peak: compute or memory. Latency for brief kernels far from both, and cache for what beats the memory.",
 )
 OF_ROOF = Column("roof_pct", "Of its roof", "pct", "Its share of the nearer peak, at its own precision.")
-_LOST = Column("lost_us", "Time lost", "us", "Its time beyond what it would take at its roof.")
+LOST = Column("lost_us", "Time lost", "us", "Its time beyond what it would take at its roof.")
 
 _COLUMNS: tuple[tuple[Column, Callable[[ShapeRow], Any]], ...] = (
     (Column("operator", "Operator"), lambda row: row.operator),
     (COLUMNS["input_shape"], lambda row: row.shapes),
     (COLUMNS["kernel"], lambda row: row.kernel if row.kernel != row.operator else None),
     (Column("duration_us", "Time", "us", "Of all its calls."), lambda row: row.time_us),
-    (_LOST, lambda row: row.lost_us),
+    (LOST, lambda row: row.lost_us),
     (OF_ROOF, lambda row: row.roof_pct),
     (BOUND, lambda row: row.bound),
     (COLUMNS["gflops_per_s"], lambda row: row.gflops_per_s),
@@ -36,7 +36,7 @@ _COLUMNS: tuple[tuple[Column, Callable[[ShapeRow], Any]], ...] = (
 
 
 def shape_table(rows: list[ShapeRow], links: list[str] | None = None, preview: int = 10) -> Table:
-    table = Table(preview=preview, options={"noun": "shapes"})
+    table = Table(preview=preview, options={"noun": "shapes"}, names=("operator", "input_shape"))
     has_shapes = any(row.shapes for row in rows[:preview])
     for column, read in _COLUMNS:
         values = list(map(read, rows))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,7 +14,11 @@ import numpy as np
 from layerbook.model.columns import Column
 from layerbook.model.units import human
 
-SHARE = Column("share_pct", "Share", "pct", "Of the sum of all layers' time.")
+SHARE = Column("share_pct", "Share", "pct", "Of the sum of all layers' time, which may differ from the step.")
+
+
+Mark = Literal["best", "doubted"]
+_LIKELY_FIGURES = ("change_us", "change_pct", "mean_us", "duration_us", "time_us", "step_us")
 
 
 class Cell(NamedTuple):
@@ -38,6 +43,10 @@ class Table:
     preview: int = 15
     interactive: bool = False
     options: dict[str, Any] = field(default_factory=dict)  # for tables.js
+    marks: dict[str, list[Mark | None]] = field(default_factory=dict)  # by column
+    # What a narrow screen shows first: the columns that name a row, and its main figure. Both are guessed if not given.
+    names: tuple[str, ...] = ()
+    figure: str | None = None
 
     def add(
         self,
@@ -45,6 +54,7 @@ class Table:
         values: Sequence[Any] | np.ndarray[Any, Any],
         *,
         links: Sequence[str | None] | None = None,
+        marks: Sequence[Mark | None] = (),
         hidden: bool = False,
     ) -> Table:
         """Add a column, unless it has no known value."""
@@ -54,6 +64,8 @@ class Table:
             self.data[column.key] = plain
             if links:
                 self.links[column.key] = list(links)
+            if any(marks):
+                self.marks[column.key] = list(marks)
             if hidden:
                 self.hidden.append(column.key)
         return self
@@ -66,18 +78,34 @@ class Table:
     def shown(self) -> list[Column]:
         return [column for column in self.columns if column.key not in self.hidden]
 
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """By key, the class of the columns that a narrow screen puts first. Ask only once the table is filled."""
+        shown = {column.key: column for column in self.shown}
+        texts = [key for key, column in shown.items() if not column.numeric]
+        names = [key for key in self.names if key in shown] or texts[:1] or list(shown)[:1]
+        amounts = [key for key, column in shown.items() if column.unit not in ("text", "id")]
+        figures = [
+            key for key in (self.figure, *_LIKELY_FIGURES, *amounts) if key and key in shown and key not in names
+        ]
+        return dict(zip(names, ("lb-name", "lb-second"), strict=False)) | dict.fromkeys(figures[:1], "lb-main")
+
+    def classes(self, column: Column) -> str:
+        own = ("lb-number" if column.numeric else "lb-text", self.roles.get(column.key))
+        return " ".join(filter(None, own)) + f" lb-col-{column.key}" * column.key.isidentifier()
+
     @property
     def preview_rows(self) -> list[tuple[Cell, ...]]:
         return list(zip(*map(self._preview_cells, self.shown), strict=True))
 
     def _preview_cells(self, column: Column) -> Iterator[Cell]:
-        key, longest = column.key, 1000 if column.key == "cause" else 160
-        classes = ("lb-number" if column.numeric else "lb-text") + f" lb-col-{key}" * key.isidentifier()
-        for value, link in zip(self.data[key][: self.preview], self.links.get(key, repeat(None)), strict=False):
+        key, classes = column.key, self.classes(column)
+        longest = 1000 if key in ("cause", "finding") else 160
+        links, marks = self.links.get(key, repeat(None)), self.marks.get(key, repeat(None))
+        for value, link, mark in zip(self.data[key][: self.preview], links, marks, strict=False):
             text = human(value, column.unit)
-            yield Cell(
-                key, classes, value, text[:longest] + "…" * (len(text) > longest), None if value is None else link
-            )
+            shown = text[:longest] + "…" * (len(text) > longest)
+            yield Cell(key, f"{classes} lb-{mark}" if mark else classes, value, shown, None if value is None else link)
 
     def payload(self) -> dict[str, Any]:
         return {
@@ -85,6 +113,8 @@ class Table:
             "data": [self.data[column.key] for column in self.columns],
             "links": self.links,
             "hidden": self.hidden,
+            "marks": self.marks,
+            "roles": self.roles,
             "interactive": self.interactive or self.size > self.preview,
             **self.options,
         }

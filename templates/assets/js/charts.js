@@ -6,6 +6,7 @@ const FAMILY_ORDER = [
   "convolution", "matmul", "attention", "normalisation", "activation", "elementwise", "pooling", "data movement",
   "communication", "other",
 ];
+const CHART_PADDING = { right: 10, top: 4 };
 let drawing = Promise.resolve();
 
 /** Settles once every chart now on the page has been drawn. */
@@ -16,6 +17,8 @@ async function chartsDrawn() {
 
 function follow(link) {
   if (!link) return;
+  hideTooltip();
+  setTimeout(hideTooltip, 50); // a tap is followed by a mouse's events
   if (new URL(link, location.href).href === location.href) dispatchEvent(new Event("lb-revisit"));
   else location.href = link;
 }
@@ -28,7 +31,7 @@ function presentFamilies(rows) {
 /** Rows of a chart with one line each: their labels, cut to the room that the chart's width leaves. */
 function lineLabels(labels, width) {
   const room = Math.min(340, Math.round(width * 0.42));
-  return { room, labels: labels.map((label) => shorten(label, Math.floor(room / 6.4))) };
+  return { room, labels: shortenApart(labels.map(String), Math.floor(room / 6.4)) };
 }
 
 function chartTheme(style, width, series) {
@@ -59,9 +62,20 @@ class ChartWidget extends Widget {
     this.replaceChildren(this.canvas, this.footer);
     await this.redraw();
     const later = debounced(() => this.redraw(), 100);
-    this.set.addEventListener("filter", later);
-    new ResizeObserver(() => this.clientWidth !== this.drawnWidth && later()).observe(this);
-    new MutationObserver(later).observe(document.body, { attributeFilter: ["data-md-color-scheme"] });
+    this.listen(this.set, "filter", later);
+    // A finger never leaves a mark as a pointer does, so its tooltip would stay.
+    this.listen(window, "touchmove", hideTooltip, { passive: true });
+    this.listen(window, "pointerdown", (event) => event.target.closest?.("svg") || hideTooltip());
+    const [sizes, colours] = [new ResizeObserver(() => this.clientWidth !== this.drawnWidth && later()), new MutationObserver(later)];
+    sizes.observe(this);
+    colours.observe(document.body, { attributeFilter: ["data-md-color-scheme"] });
+    this.atEnd(() => {
+      sizes.disconnect();
+      colours.disconnect();
+      this.result?.finalize();
+      hideTooltip();
+    });
+    if (this.set.rows !== this.drawnRows) later();
   }
 
   /** Charts take turns, from the top of the page, so that the first shows early and the page stays responsive. */
@@ -72,16 +86,19 @@ class ChartWidget extends Widget {
   }
 
   async draw() {
-    this.drawnWidth = this.clientWidth;
+    [this.drawnWidth, this.drawnRows] = [this.clientWidth, this.set.rows];
     if (!this.drawnWidth) return; // folded away; the observer calls again when it opens
     const plan = CHART_KINDS[this.chart.kind](this.set, this.chart, this);
     this.canvas.style.minHeight = `${this.canvas.offsetHeight}px`;
+    if (this.result) hideTooltip();
     this.result?.finalize();
-    this.result = await this.embed(this.canvas, plan, { width: this.drawnWidth, background: "transparent", padding: { right: 10, top: 4 } });
+    this.result = await this.embed(this.canvas, plan, { width: this.drawnWidth, background: "transparent", padding: CHART_PADDING });
     this.canvas.style.minHeight = "";
     const { view } = this.result;
     view.addEventListener("click", (_, item) => {
-      if (item?.datum) (plan.click ?? ((datum) => follow(datum.link)))(item.datum);
+      if (!item?.datum || this.state.dragged) return;
+      if (plan.click) plan.click(item.datum);
+      else follow(item.datum.link);
     });
     plan.listen?.(view);
     this.footer.replaceChildren(

@@ -10,7 +10,10 @@ function load(url) {
     loading.set(url, new Promise((resolve, reject) => {
       const script = el("script", { src: url, charset: "utf-8" });
       script.onload = () => resolve(script.layerbook);
-      script.onerror = () => reject(new Error(`Could not load ${url}`));
+      script.onerror = () => {
+        loading.delete(url); // the next try may find it
+        reject(new Error(`Could not load ${url}`));
+      };
       document.head.append(script);
     }));
   }
@@ -53,6 +56,7 @@ class Widget extends HTMLElement {
     if (this.source) return;
     this.source = new URL(this.getAttribute("src"), location.href);
     this.name = this.getAttribute("name");
+    this.life = new AbortController();
     try {
       await this.start(this.payload ?? await load(this.source));
       this.setAttribute("ready", "");
@@ -60,6 +64,30 @@ class Widget extends HTMLElement {
       this.append(el("p", { class: "lb-warning" }, error.message));
       throw error;
     }
+  }
+
+  /** With Material's `navigation.instant` the window outlives its pages, so all that a widget set up must end here. */
+  disconnectedCallback() {
+    this.life.abort();
+  }
+
+  listen(target, type, action, options = {}) {
+    target.addEventListener(type, action, { ...options, signal: this.life.signal });
+  }
+
+  atEnd(action) {
+    if (this.life.signal.aborted) action();
+    else this.life.signal.addEventListener("abort", action);
+  }
+
+  /** A click on a link within the page may change no hash: it is the second one, or Material follows it by itself. */
+  onAddress(action) {
+    const soon = debounced(() => this.isConnected && action(), 10);
+    for (const type of ["hashchange", "lb-revisit"]) this.listen(window, type, soon);
+    this.listen(document, "click", (event) => {
+      const link = event.target.closest?.("a");
+      if (link?.hash && link.pathname === location.pathname) soon();
+    });
   }
 
   /** A name for downloads: the page's folder, less its hash, and the widget's name. */

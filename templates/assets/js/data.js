@@ -38,6 +38,13 @@ class DataSet extends EventTarget {
     return Object.fromEntries(known.map(({ label, unit, values }) => [label, shorten(human(values[row], unit), 200)]));
   }
 
+  /** The classes that a narrow screen, and a mark on one cell, go by. */
+  classes(key, row) {
+    const own = (byKey = {}) => (Object.hasOwn(byKey, key) ? byKey[key] : null);
+    const mark = own(this.options.marks)?.[row];
+    return [own(this.options.roles), mark && `lb-${mark}`].filter(Boolean);
+  }
+
   filter(rows) {
     this.rows = rows;
     this.dispatchEvent(new Event("filter"));

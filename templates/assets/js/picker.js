@@ -2,16 +2,15 @@
 
 const DIFFERENCE_COLUMNS = [["base_us", "Base", "us"], ["new_us", "New", "us"], ["change_us", "Change", "change_us"]];
 
-/** Rows of { base_us, new_us } for the keys of both sides, the largest difference first. */
-function joined(sides, describe) {
+/** Rows of { base_us, new_us } for the keys of both sides, the largest difference first. Each side is a list of entries. */
+function joined(sides) {
   const rows = new Map();
-  sides.forEach((set, side) => {
-    const field = side ? "new_us" : "base_us";
-    for (const { key, row, ...cells } of describe(set)) {
+  sides.forEach((entries, side) => {
+    const field = side ? "new" : "base";
+    for (const { key, time, link, ...cells } of entries) {
       if (!rows.has(key)) rows.set(key, { base_us: null, new_us: null, sides: new Set() });
-      const entry = Object.assign(rows.get(key), cells);
-      const time = set.value("mean_us", row) ?? set.value("duration_us", row); // medians do not add up
-      if (time !== null) entry[field] += time;
+      const entry = Object.assign(rows.get(key), cells, { [`${field}_link`]: link });
+      if (time !== null) entry[`${field}_us`] += time;
       entry.sides.add(side);
     }
   });
@@ -22,26 +21,35 @@ function joined(sides, describe) {
   return [...rows.values()].sort((a, b) => Math.abs(b.change_us) - Math.abs(a.change_us));
 }
 
+const layerTime = (set, row) => set.value("mean_us", row) ?? set.value("duration_us", row); // medians do not add up
+
 function layersByName(set) {
   const seen = new Map();
   return range(set.size).map((row) => {
     const [name, family] = [set.value("name", row), set.value("family", row)];
+    const shape = set.value("input_shape", row) ?? set.value("shape", row);
     seen.set(name, (seen.get(name) ?? 0) + 1);
-    return { key: `${seen.get(name)} ${name}`, row, name, family, link: set.link("index", row) };
+    return { key: `${seen.get(name)} ${name}`, time: layerTime(set, row), name, family, shape, link: set.link("index", row) };
   });
 }
 
 function layersByFamily(set) {
-  return range(set.size).map((row) => ({ key: set.value("family", row), row, family: set.value("family", row) }));
+  return range(set.size).map((row) => ({ key: set.value("family", row), time: layerTime(set, row), label: set.value("family", row) }));
+}
+
+function namedTimes(times) {
+  return Object.entries(times).map(([label, time]) => ({ key: label, label, time }));
 }
 
 function tableOf(columns, rows, options) {
   const data = columns.map(([key]) => rows.map((row) => row[key]));
-  return { columns, data, links: {}, hidden: [], interactive: true, ...options };
+  const roles = { [columns[0][0]]: "lb-name", change_us: "lb-main" };
+  return { columns, data, links: {}, hidden: [], interactive: true, roles, ...options };
 }
 
 class PickerWidget extends Widget {
-  async start({ runs }) {
+  async start({ runs, cautions }) {
+    this.rules = cautions;
     this.runs = new Map(runs.map((run) => [run.id, run]));
     this.selects = { base: this.choice("base", runs), new: this.choice("new", runs) };
     this.results = el("div");
@@ -49,7 +57,7 @@ class PickerWidget extends Widget {
       [el("label", { for: select.id }, side === "base" ? "Base" : "New"), select]
     ));
     this.replaceChildren(el("div", { class: "lb-choices" }, ...labelled), this.results);
-    addEventListener("hashchange", () => this.show());
+    this.listen(window, "hashchange", () => this.show());
     await this.show();
   }
 
@@ -76,30 +84,52 @@ class PickerWidget extends Widget {
       return this.results.replaceChildren(gone ? el("p", { class: "lb-warning" }, "This site no longer has that run.") : "");
     }
     const sources = runs.map(({ id }) => new URL(`../runs/${id}/data.js`, this.source));
-    const sides = await Promise.all(sources.map(async (source) => DataSet.of(await load(source), "layers", source)));
-    if (address === location.hash) this.results.replaceChildren(...this.differences(runs, sides));
+    this.results.replaceChildren(el("p", { class: "lb-hint" }, "Loading both runs."));
+    const shown = await Promise.all(sources.map(async (source) => DataSet.of(await load(source), "layers", source))).then(
+      (sides) => this.differences(runs, sides),
+      (error) => [el("p", { class: "lb-warning" }, `${error.message}. Reload the page to try again.`)],
+    );
+    if (address === location.hash) this.results.replaceChildren(...shown);
   }
 
   differences(runs, sides) {
-    const layers = joined(sides, layersByName);
+    const [base, next] = runs;
+    const isAlike = base.traits.basis === next.traits.basis;
+    const totals = runs.map((run) => (base.wall && next.wall && isAlike ? run.wall : run.sum));
+    const pieces = [...joined(sides.map(layersByFamily)), ...joined(totals.map(({ beside }) => namedTimes(beside)))];
+    const hasBudgets = isAlike && runs.every(({ budget }) => Object.keys(budget).length);
+    const named = sides.map(layersByName);
+    const layers = joined(named.map((entries, side) => entries.map(({ shape, ...entry }) => ({ ...entry, [side ? "new_shape" : "base_shape"]: shape }))));
+    for (const layer of layers) {
+      layer.differing = layer.base_shape && layer.new_shape && layer.base_shape !== layer.new_shape ? `${layer.base_shape} → ${layer.new_shape}` : null;
+    }
     const names = [["name", "Name", "text"], ["found", "Presence", "text"], ...DIFFERENCE_COLUMNS, ["family", "Family", "text"]];
+    if (layers.some(({ differing }) => differing)) names.push(["differing", "Shapes that differ", "text"]);
+    const links = {
+      name: layers.map((layer) => layer.new_link ?? layer.base_link),
+      base_us: layers.map((layer) => layer.base_link),
+      new_us: layers.map((layer) => layer.new_link),
+    };
+    const parts = [["label", "Part", "text"], ...DIFFERENCE_COLUMNS];
     const payload = {
       tables: {
-        families: tableOf([["family", "Family", "text"], ...DIFFERENCE_COLUMNS], joined(sides, layersByFamily), { noun: "families" }),
-        layers: tableOf(names, layers, { noun: "layers", filters: ["found"], links: { name: layers.map(({ link }) => link) } }),
+        families: tableOf(parts, pieces, { noun: "parts" }),
+        budget: tableOf(parts, joined(runs.map(({ budget }) => namedTimes(budget))), { noun: "parts" }),
+        layers: tableOf(names, layers, { noun: "layers", filters: ["found"], links }),
       },
-      charts: { families: { kind: "ranked", title: "Change by family", table: "families", label: "family", value: "change_us" } },
+      charts: { families: { kind: "waterfall", title: "Where the change comes from", table: "families", total: "whole change" } },
     };
     const widget = (tag, name) => Object.assign(el(tag, { src: this.source, name }), { payload });
     const shared = layers.filter(({ found }) => found === "both").length;
     const cautions = this.cautions(runs);
     return [
-      this.tiles(runs),
       cautions.length ? el("p", { class: "lb-warning" }, cautions.join(" ")) : "",
+      this.tiles(totals, isAlike),
+      isAlike ? widget("lb-chart", "families") : "",
       el("p", {}, "These differences may be noise. For a verdict, and to match renamed or renumbered layers, run this in the traces folder:"),
       el("pre", {}, el("code", {}, `layerbook compare ${runs[0].argument} ${runs[1].argument}`)),
+      ...(hasBudgets ? [el("h2", {}, "By part of the budget"), widget("lb-table", "budget")] : []),
       el("h2", {}, "By family"),
-      widget("lb-chart", "families"),
       widget("lb-table", "families"),
       el("h2", {}, "By layer"),
       el("p", { class: "lb-hint" }, `${human(shared, "count")} of ${human(layers.length, "count")} names stand in both runs.`),
@@ -107,11 +137,10 @@ class PickerWidget extends Widget {
     ];
   }
 
-  tiles([base, next]) {
-    const measure = base.wall.time_us && next.wall.time_us && base.basis === next.basis ? "wall" : "sum";
-    const [before, after] = [base, next].map((run) => run[measure].time_us);
-    const figures = [["Base", human(before, "us"), base[measure].kind], ["New", human(after, "us"), next[measure].kind]];
-    if (before && base.basis === next.basis) {
+  tiles([base, next], isAlike) {
+    const [before, after] = [base.time_us, next.time_us];
+    const figures = [["Base", human(before, "us"), base.kind], ["New", human(after, "us"), next.kind]];
+    if (before && isAlike) {
       figures.push(["Change", human(100 * (after / before - 1), "change_pct"), human(after - before, "change_us")]);
     }
     return el("dl", { class: "lb-tiles" }, ...figures.map(([label, value, remark]) => (
@@ -119,11 +148,17 @@ class PickerWidget extends Widget {
     )));
   }
 
-  cautions([base, next]) {
-    const differing = Object.keys(base.facts).filter((name) => base.facts[name] !== next.facts[name]);
-    return [
-      ...differing.map((name) => `${name} differs: ${base.facts[name] ?? "unknown"} against ${next.facts[name] ?? "unknown"}.`),
-      ...(base.basis === next.basis ? [] : ["The basis differs: one run gives a step, the other a whole capture, so times cannot be compared."]),
-    ];
+  /** The rules are those of `analysis/compare/cautions.py`. */
+  cautions(runs) {
+    const found = this.rules.flatMap(({ trait, when, text }) => {
+      const [base, next] = runs.map(({ traits }) => traits[trait]);
+      const applies = {
+        "it differs": base !== next,
+        "both have it and it differs": base && next && base !== next,
+        "both have the same": base && base === next,
+      };
+      return applies[when] ? [text.replace(/\{(base|new)\}/g, (_, side) => (side === "base" ? base : next) ?? "unknown")] : [];
+    });
+    return [...found, ...new Set(runs.flatMap(({ doubts }) => doubts))];
   }
 }

@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from layerbook.analysis.compare.result import Comparison
+from layerbook.analysis.compare.result import Comparison, LayerChange
 from layerbook.analysis.scopes import top_modules
+from layerbook.analysis.steps import is_outside_layers
 from layerbook.analysis.totals import times
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.notes import Code
 from layerbook.model.parts import Part
 from layerbook.model.time_kind import TimeKind
-from layerbook.model.units import counted
+from layerbook.model.units import counted, human
 
 _OWN_BARS = 10
 _VISIBLE = 0.01  # of the whole change, for a bar of its own
@@ -34,6 +35,14 @@ class Bar(NamedTuple):
     label: str
     change_us: float
     family: str = "other"
+
+
+class _Move(NamedTuple):
+    """A layer's change, as its own part and its part of the common shift."""
+
+    layer: LayerChange
+    own_us: float
+    shared_us: float
 
 
 def _grouped(base: Iterable[tuple[str, float]], new: Iterable[tuple[str, float]]) -> list[GroupChange]:
@@ -76,7 +85,7 @@ def by_kernel(result: Comparison) -> list[GroupChange]:
 
 
 def waterfall(result: Comparison) -> list[Bar]:
-    """From the base's time to the new run's: the layers, then the parts of the budget that lie outside them."""
+    """From the base's time to the new run's: the layers and the budget's other parts, whichever moved most first."""
     if result.total_ratio is None:
         return []
     bars = (
@@ -85,9 +94,12 @@ def waterfall(result: Comparison) -> list[Bar]:
         else [Bar(one.label, one.change_us, one.label) for one in by_family(result)]
     )
     parts = by_part(result)
-    of_layers = (Part.COMPUTE, Part.COPIES, Part.COMMUNICATION) if result.new.has("host_us") else (Part.COMPUTE,)
-    outside = [one for one in parts if one.change_us and one.label not in {part.label for part in of_layers}]
-    bars += [Bar(one.label.lower() if one.label != "Python" else one.label, one.change_us) for one in outside]
+    change_by_label = {one.label: one.change_us for one in parts}
+    outside = [part for part in Part if is_outside_layers(part, result.new) and change_by_label.get(part.label)]
+    of_parts = [Bar(part.words, change_by_label[part.label]) for part in outside]
+    of_parts.sort(key=lambda bar: -abs(bar.change_us))
+    largest_us = max((abs(bar.change_us) for bar in bars), default=0)
+    bars = of_parts + bars if of_parts and abs(of_parts[0].change_us) > largest_us else bars + of_parts
     rest_us = result.new_us - result.base_us - sum(bar.change_us for bar in bars)
     if result.time_kind != TimeKind.LAYERS and (not parts or abs(rest_us) > _ROUNDING_US):
         bars.append(Bar("overlap" if parts else "outside layers, less overlap", rest_us))
@@ -95,23 +107,43 @@ def waterfall(result: Comparison) -> list[Bar]:
 
 
 def _layer_bars(result: Comparison) -> list[Bar]:
-    """Of means, which add up. The layers that stand out come first; any other's change may be a disturbance."""
+    """Of means, which add up. The layers that stand out come first; any other's change may be a disturbance.
+
+    What all layers share is one bar, or else a faster machine would hide the layer that slowed down.
+    """
+    shift = result.shift_of()
+    moves = _moves(result, shift)
+    ranked = sorted((move for move in moves if move.own_us), key=lambda move: -abs(move.own_us))
+    shared_us = sum(move.shared_us for move in moves)
+    visible_us = _VISIBLE * abs(result.new_us - result.base_us - shared_us)
+    visible = [move for move in ranked if abs(move.own_us) >= visible_us]
+    standing_out = [move for move in visible if move.layer.status != "same"]
+    # Where the cause lies outside the layers, their noise would only bury it.
+    own = (standing_out or ([] if result.causes else visible))[:_OWN_BARS]
+    marks = {"added": " (added)", "removed": " (removed)"}
+    bars = [Bar(one.layer.name + marks.get(one.layer.status, ""), one.own_us, one.layer.family) for one in own]
+    shown = {id(move) for move in own}
+    for status in ("slower", "faster", "added", "removed"):
+        if rest := [move.own_us for move in ranked if move.layer.status == status and id(move) not in shown]:
+            bars.append(Bar(counted(len(rest), f"{'more ' * bool(own)}{status} {result.new.rows}"), sum(rest)))
+    rest = [move.own_us for move in ranked if move.layer.status == "same" and id(move) not in shown]
+    others = counted(len(rest), "other " * bool(bars) + result.new.rows)
+    common = f"common shift of {human(shift, 'ratio')}"
+    if abs(sum(rest)) < _VISIBLE * abs(shared_us):
+        return [*bars, Bar(common, shared_us + sum(rest))]
+    if shared_us * sum(rest) < 0:  # the shift is that of the fastest steps, and the means did not follow it all
+        return [*bars, Bar(f"{others}, with the shift", sum(rest) + shared_us)]
+    return bars + [bar for bar in (Bar(others, sum(rest)), Bar(common, shared_us)) if bar.change_us]
+
+
+def _moves(result: Comparison, shift: float) -> list[_Move]:
     old, new = (dict(zip(run.values("index"), times(run).tolist(), strict=True)) for run in (result.base, result.new))
     is_folded = any(run.noted({Code.FOLDED_LAYERS}) for run in (result.base, result.new))
-    marks = {"added": " (added)", "removed": " (removed)"}
-    changes = [
-        (one, one.change_us if is_folded else new.get(one.new_index, 0) - old.get(one.base_index, 0))
-        for one in result.layers
-    ]
-    ranked = sorted((entry for entry in changes if entry[1]), key=lambda entry: -abs(entry[1]))
-    visible = [entry for entry in ranked if abs(entry[1]) >= _VISIBLE * abs(result.new_us - result.base_us)]
-    own = ([entry for entry in visible if entry[0].status != "same"] or visible)[:_OWN_BARS]
-    bars = [Bar(one.name + marks.get(one.status, ""), change_us, one.family) for one, change_us in own]
-    shown = {id(one) for one, _ in own}
-    for status in ("slower", "faster", "added", "removed", "same"):
-        if rest := [change_us for one, change_us in ranked if one.status == status and id(one) not in shown]:
-            noun = (
-                f"other {result.new.rows}" if status == "same" else f"{'more ' * bool(own)}{status} {result.new.rows}"
-            )
-            bars.append(Bar(counted(len(rest), noun), sum(rest)))
-    return bars
+    moves = []
+    for layer in result.layers:
+        before = (layer.base_us or 0) if is_folded else old.get(layer.base_index, 0)
+        after = (layer.new_us or 0) if is_folded else new.get(layer.new_index, 0)
+        shared_us = 0 if layer.status == "removed" else (shift - 1) * before
+        own_us = after - before - shared_us
+        moves.append(_Move(layer, own_us if abs(own_us) > 1e-9 * before else 0, shared_us))
+    return moves

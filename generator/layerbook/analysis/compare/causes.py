@@ -32,6 +32,8 @@ def layer_causes(matched: Matched, judged: Judged, step_us: float, *, on_host: b
             of_work.append(Cause(text, float(excess_us[places].sum())))
         if len(places := _by_size(excess_us, ~changed & (sign * excess_us > 0))):
             text = f"{_subject(matched, places, 'is', 'are')} {slower}{where}{_by_how_much(judged, places)}"
+            if len(places) > 1:
+                text += f", most of all {quoted(matched.new.rows.values('name')[matched.in_new[places[0]]])}"
             of_time.append(Cause(text, float(excess_us[places].sum())))
         if judged.gaps and len(places := _by_size(judged.gaps.excess_us, sign * judged.gaps.excess_us > 0)):
             name = quoted(matched.new.rows.values("name")[matched.in_new[places[0]]])

@@ -15,6 +15,13 @@ from layerbook.model.time_kind import TimeKind
 
 Verdict = Literal["regressed", "improved", "shifted", "unchanged"]
 WORST_FIRST: tuple[Verdict, ...] = ("regressed", "shifted", "improved", "unchanged")
+MEANINGS: dict[Verdict, str] = {
+    "regressed": "a cause that was found lengthens the step by over 2%",
+    "shifted": "the time moved by over 3%, but no cause stands out, so it may be the machine",
+    "improved": "a cause that was found shortens the step by over 2%",
+    "unchanged": "no cause stands out, and the time moved by 3% at most",
+}
+STEADY = 0.03  # a total or a shift that moves by less has not moved
 Status = Literal["slower", "faster", "same", "added", "removed"]
 
 
@@ -84,6 +91,20 @@ class Comparison:
     @property
     def total_ratio(self) -> float | None:
         return self.new_us / self.base_us if self.base_us and self.base.basis == self.new.basis else None
+
+    def shift_of(self, *, on_host: bool = False) -> float:
+        """The machine's part in each layer's change, where that is worth telling; else 1."""
+        shift = (self.host_shift if on_host else self.common_shift) or 1
+        return shift if abs(shift - 1) > STEADY else 1
+
+    def beyond_shift_pct(self, layer: LayerChange) -> float | None:
+        """A layer that takes 1.09 times as long, on a machine that needs 0.61 of the time, is 78% slower."""
+        before, after, _ = layer.judged_times
+        return 100 * (after / before / self.shift_of(on_host=layer.on_host) - 1) if before and after else None
+
+    @property
+    def has_shift(self) -> bool:
+        return self.shift_of() != 1 or self.shift_of(on_host=True) != 1
 
     def having(self, *statuses: Status) -> list[LayerChange]:
         return [layer for layer in self.layers if layer.status in statuses]

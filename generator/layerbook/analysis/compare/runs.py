@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from layerbook.analysis.compare.cautions import Traits, cautions_between, traits_of
 from layerbook.analysis.compare.kind import LEAST_CHANGE, compare_kind
 from layerbook.analysis.compare.result import WORST_FIRST, Cause, Comparison
 from layerbook.analysis.compare.verdict import Bounds, hold_to_bounds, verdict_of
@@ -14,9 +15,7 @@ from layerbook.analysis.serving import lacks_cache, serving_of
 from layerbook.analysis.steps import mean_of_kind
 from layerbook.analysis.totals import total
 from layerbook.model.batch import DECODE, PREFILL
-from layerbook.model.configuration import Configuration
-from layerbook.model.facts import FACTS, is_named_device
-from layerbook.model.notes import DISTORTING, PROBLEMS, Code
+from layerbook.model.notes import DOUBTS_TO_REPEAT, Code
 from layerbook.model.run import ONLY_KIND, Run
 from layerbook.model.units import counted, human
 
@@ -42,7 +41,7 @@ def compare(base: Run | list[Run], new: Run | list[Run], bounds: Bounds = _NO_BO
     unshared = [runs[0] for kind, runs in (old_kinds | new_kinds).items() if shared and kind not in shared]
     result = _on_balance(results, now[0], unshared)
 
-    result.cautions[:0] = cautions + _cautions(old[0], now[0]) + _doubts(old + now)
+    result.cautions[:0] = cautions + cautions_between(_traits(old[0]), _traits(now[0])) + _doubts(old + now)
     if len(old_kinds) > 1 or len(new_kinds) > 1:
         result.cautions.append(_which_kinds(result, results, unshared))
     if result.verdict == "improved" and _is_doubted(old[0], now[0]):
@@ -132,28 +131,15 @@ def _which_kinds(shown: Comparison, results: list[Comparison], unshared: list[Ru
 
 
 def _is_doubted(*runs: Run) -> bool:
-    return any(
-        run.noted(PROBLEMS | DISTORTING | {Code.STEPS_LOST}) or doubts.missing_work(Evidence(run)) for run in runs
-    )
+    return any(run.noted(DOUBTS_TO_REPEAT) or doubts.missing_work(Evidence(run)) for run in runs)
 
 
 def _doubts(runs: list[Run]) -> list[str]:
-    return [f"{run.path}: {text}" for run in runs for text in run.noted({*PROBLEMS, *DISTORTING, Code.STANDS_FOR_JOB})]
+    return [f"{run.path}: {text}" for run in runs for text in run.noted({*DOUBTS_TO_REPEAT, Code.STANDS_FOR_JOB})]
 
 
-def _cautions(base: Run, new: Run) -> list[str]:
-    before, after = Configuration.of(base.facts), Configuration.of(new.facts)
-    cautions = [
-        f"{FACTS[name].label} differs: {value or 'unknown'} against {after.conditions[name] or 'unknown'}."
-        for name, value in before.conditions.items()
-        if value != after.conditions[name]
-    ]
-    if before.device == after.device and not is_named_device(before.device):
-        cautions.append("The runs do not name their device, so it may differ.")
-    if base.basis != new.basis:
-        cautions.append(
-            "The basis differs: one run gives a step, the other a whole capture, so times cannot be compared."
-        )
-    if base.has("gpu_us") != new.has("gpu_us"):
-        cautions.append("Only one of the runs has GPU time.")
-    return cautions
+def _traits(run: Run) -> Traits:
+    """`before.json` and `after.json` are no two models, so a name that comes from a file does not count."""
+    fact = run.facts.get("model")
+    model = str(fact.value) if fact and fact.source != "inferred" else None
+    return traits_of(run.facts, model=model, basis=run.basis, trains=run.trains, has_gpu_time=run.has("gpu_us"))

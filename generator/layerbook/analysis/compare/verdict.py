@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from layerbook.analysis.compare.kind import LEAST_CHANGE
-from layerbook.analysis.compare.result import Comparison, Verdict
+from layerbook.analysis.compare.result import STEADY, Comparison, Verdict
 from layerbook.analysis.totals import peak_memory_bytes
 from layerbook.model.units import human, significant
 
-STEADY = 0.03  # a total or a shift that moves by less has not moved
 _MORE_MEMORY = 0.05
 
 

@@ -14,6 +14,7 @@ from layerbook.analysis.steps import step_share_text
 from layerbook.analysis.totals import typical_times
 from layerbook.analysis.twins import shapes_of
 from layerbook.model.arrays import Floats
+from layerbook.model.families import HEAVY
 from layerbook.model.layers import LARGEST
 from layerbook.model.notes import DISTORTING, Code
 from layerbook.model.parts import Part
@@ -208,7 +209,15 @@ def distorted_times(evidence: Evidence) -> Claim | None:
     return Claim(" ".join(doubts)) if doubts else None
 
 
+def hides_what_matters(evidence: Evidence) -> bool:
+    """Advice would then rank the wrong things, as in a table that has lost most of its heavy layers' time."""
+    if distorted_times(evidence):
+        return True
+    heavy = [position for position, family in enumerate(evidence.families) if family in HEAVY]
+    return bool(evidence.run.noted({Code.LAYERS_MISSING})) and evidence.time_of(heavy) < evidence.totals.layers_us / 2
+
+
 def partial_recording(evidence: Evidence) -> Claim | None:
-    """The profiler lost the kernels of some steps, or traced graphs without their kernels. What is left is sound."""
-    doubts = evidence.run.noted({Code.STEPS_LOST, Code.WHOLE_GRAPHS})
+    """Some steps lost their kernels, graphs were traced without theirs, or a table lacks layers. The rest is sound."""
+    doubts = evidence.run.noted({Code.STEPS_LOST, Code.WHOLE_GRAPHS, Code.LAYERS_MISSING})
     return Claim(" ".join(doubts)) if doubts else None

@@ -20,7 +20,7 @@ from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import Totals, times, totals_of
 from layerbook.analysis.twins import Twins, find_twins
 from layerbook.model.arrays import Floats, Mask
-from layerbook.model.finding import Prediction
+from layerbook.model.finding import Finding, Prediction
 from layerbook.model.layers import divide
 from layerbook.model.run import Run
 from layerbook.model.trace import SourceLine
@@ -50,6 +50,7 @@ class Claim(NamedTuple):
 @dataclass
 class Evidence:
     run: Run
+    findings: list[Finding] | None = None  # of all the rules, once they have been asked
 
     @cached_property
     def totals(self) -> Totals:
@@ -145,6 +146,17 @@ class Evidence:
         """`4.9 ms, 41.8% of the step`."""
         whole = f"the {self.run.basis}" if self.whole_us == self.step_us else f"{self.run.rows} time"
         return f"{human(time_us, 'us')}, {human(100 * time_us / self.whole_us, 'pct')} of {whole}"
+
+    def cost_of_layers(self, positions: list[int]) -> str:
+        """With the share in their rows, where that differs: `4.9 ms, 8.8% of layer time and 8.4% of the step`."""
+        time_us = self.time_of(positions)
+        time, _, of_whole = self.cost(time_us).partition(", ")
+        in_rows = human(100 * time_us / self.totals.layers_us, "pct")
+        return (
+            f"{time}, {of_whole}"
+            if of_whole.startswith(in_rows)
+            else f"{time}, {in_rows} of {self.run.rows} time and {of_whole}"
+        )
 
     def rows(self, positions: list[int]) -> str:
         return counted(len(positions), self.run.rows)

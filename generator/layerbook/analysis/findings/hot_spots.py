@@ -53,7 +53,7 @@ def hot_layer(evidence: Evidence) -> Claim | None:
         return None
     kind = evidence.types[hot[0]]
     first = evidence.named(hot[0]) + (f" ({kind})" if kind not in evidence.names[hot[0]] else "")
-    message = f"{first} alone takes {evidence.cost(evidence.time_of(hot[:1]))}."
+    message = f"{first} alone takes {evidence.cost_of_layers(hot[:1])}."
     if len(hot) > 1:
         others = counted(len(hot) - 1, f"more {evidence.run.rows}")
         message += f" With {others} of 5% or more, that makes {evidence.cost(evidence.time_of(hot))}."
@@ -80,7 +80,7 @@ def hot_group(evidence: Evidence) -> Claim | None:
     shapes = f"from {first.input_shape} to {first.output_shape}" if first.output_shape else f"on {first.input_shape}"
     message = (
         f"{len(first.positions):,} {first.type} layers do the same work, {shapes}, and take "
-        f"{evidence.cost(time_of(first))}. One fix would serve them all."
+        f"{evidence.cost_of_layers(first.positions)}. One fix would serve them all."
     )
     positions = [position for twins in (first, *others) for position in twins.positions]
     if others:

@@ -71,10 +71,17 @@ _OF_KERNELS = ("dominant-family", "hot-layer", "hot-group", "hot-kernel", "tiny-
 
 def find(evidence: Evidence, only: Container[str] | None = None) -> list[Finding]:
     """The headline, then what to fix by the time at stake, then the doubts. `only` names the rules to ask."""
+    if only is not None:
+        return _ask(evidence, only)
+    if evidence.findings is None:
+        evidence.findings = _ask(evidence, None)
+    return evidence.findings
+
+
+def _ask(evidence: Evidence, only: Container[str] | None) -> list[Finding]:
     if not evidence.totals.layers_us:
         return []
-    # Times that are not the work's would rank the wrong things.
-    distorted = doubts.distorted_times(evidence) is not None
+    distorted = doubts.hides_what_matters(evidence)
     findings = []
     # A graph that was traced whole only looks like a kernel.
     unfounded = _OF_KERNELS if evidence.run.noted({Code.WHOLE_GRAPHS}) else ()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from layerbook.analysis.compare.breakdown import GroupChange, by_family, by_kernel, by_module, by_part, waterfall
 from layerbook.analysis.compare.foresight import foresight_of
-from layerbook.analysis.compare.result import Comparison, LayerChange
+from layerbook.analysis.compare.result import MEANINGS, Comparison, LayerChange, TimeChange
 from layerbook.analysis.summary import title_of
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.errors import Problem
@@ -21,6 +21,13 @@ NEW = Column("new_us", "New", "us", "Time in the new run.")
 CHANGE = Column("change_us", "Change", "change_us", "New minus base.")
 CHANGE_PCT = Column("change_pct", "Change in %", "change_pct", "Of the base's time.")
 _STATUS = Column("status", "Status", "text", "Slower and faster layers stand out from the common shift and the noise.")
+BEYOND_SHIFT = Column(
+    "beyond_shift_pct",
+    "Beyond the shift",
+    "change_pct",
+    "A layer's change against what the common shift would give it.",
+)
+_SHAPES = Column("differing", "Shapes that differ", "text", "From the base's to the new run's.")
 _EXPLAINING = 10
 
 
@@ -30,7 +37,7 @@ def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> 
     widgets = Widgets()
     _add_waterfall(result, widgets)
     if standing_out := words.explaining(result):
-        widgets.tables["explaining"] = _layers_table(standing_out[:_EXPLAINING], links, Table(), judged=True)
+        widgets.tables["explaining"] = _layers_table(result, standing_out[:_EXPLAINING], links, Table(), judged=True)
     for key, groups in (("family", by_family(result)), ("module", by_module(result)), ("kernel", by_kernel(result))):
         if groups:
             widgets.tables[key] = _groups_table(COLUMNS[key] if key != "kernel" else Column(key, "Kernel"), groups)
@@ -38,7 +45,9 @@ def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> 
         widgets.tables["part"] = _groups_table(Column("part", "Part", "text", "Of the budget of a step."), parts)
     if result.layers:
         options = {"noun": f"{result.new.rows}s", "filters": ["status", "family"]}
-        widgets.tables["layers"] = _layers_table(result.layers, links, Table(preview=0, options=options), judged=False)
+        widgets.tables["layers"] = _layers_table(
+            result, result.layers, links, Table(preview=0, options=options), judged=False
+        )
     model = str(result.new.fact("model"))
     return render_page(
         "comparison.md.j2",
@@ -50,6 +59,7 @@ def comparison_page(result: Comparison, folder: str, overrides: Path | None) -> 
         model_link=addresses.link(folder, addresses.model_folder(model)),
         sides=[(title_of(run.facts), run.path, link) for run, link in zip(runs, links, strict=True)],
         sentence=words.verdict_sentence(result),
+        meaning=MEANINGS[result.verdict],
         sensitivity=words.sensitivity(result),
         foresight=foresight_of(result),
         figures=words.figures(result),
@@ -69,7 +79,7 @@ def _add_waterfall(result: Comparison, widgets: Widgets) -> None:
         table = Table().add(Column("label", "Part"), [bar.label for bar in bars])
         table.add(COLUMNS["family"], [bar.family for bar in bars]).add(CHANGE, [bar.change_us for bar in bars])
         widgets.tables["waterfall"] = table
-        options = {"total": f"whole change in {result.time_kind}"}
+        options = {"total": "whole change"}
         widgets.charts["waterfall"] = Chart("waterfall", "Where the change comes from", "waterfall", options)
 
 
@@ -77,21 +87,28 @@ def _relative(before: float | None, after: float | None) -> float | None:
     return words.change_pct(after / before) if before and after else None
 
 
-def _layers_table(layers: list[LayerChange], runs: list[str], table: Table, *, judged: bool) -> Table:
-    """With `judged`, a layer that stands out on the host shows its host times."""
-    links = [
-        runs[1] + layer_link(one.new_index) if one.new_index is not None else runs[0] + layer_link(one.base_index or 0)
-        for one in layers
-    ]
-    times = [one.judged_times if judged else (one.base_us, one.new_us, one.change_us) for one in layers]
-    table.add(COLUMNS["name"], [one.name for one in layers], links=links)
+def _layers_table(
+    result: Comparison, layers: list[LayerChange], runs: list[str], table: Table, *, judged: bool
+) -> Table:
+    """`runs` are the links to the two runs. With `judged`, a layer that stands out on the host shows its host times."""
+    in_base = [None if one.base_index is None else runs[0] + layer_link(one.base_index) for one in layers]
+    in_new = [None if one.new_index is None else runs[1] + layer_link(one.new_index) for one in layers]
+    times = [one.judged_times if judged else TimeChange(one.base_us, one.new_us, one.change_us) for one in layers]
+    either = [new or base for base, new in zip(in_base, in_new, strict=True)]
+    table.add(COLUMNS["name"], [one.name for one in layers], links=either)
     table.add(_STATUS, list(map(words.status_text, layers)))
-    for place, column in enumerate((BASE, NEW, CHANGE)):
-        table.add(column, [row[place] for row in times])
-    table.add(CHANGE_PCT, [_relative(before, after) for before, after, _ in times])
+    table.add(BASE, [one.base_us for one in times], links=in_base)
+    table.add(NEW, [one.new_us for one in times], links=in_new)
+    table.add(CHANGE, [one.change_us for one in times])
+    relative = [_relative(one.base_us, one.new_us) for one in times]
+    if result.has_shift:  # the plain change in percent would be mostly the machine's
+        table.add(BEYOND_SHIFT, list(map(result.beyond_shift_pct, layers)))
+        table.figure = BEYOND_SHIFT.key if judged and BEYOND_SHIFT.key in table.data else None
+    table.add(CHANGE_PCT, relative, hidden=result.has_shift)
+    table.add(_SHAPES, list(map(words.shape_change, layers)))
     table.add(COLUMNS["family"], [one.family for one in layers])
-    table.add(Column("base_shape", "Base shapes", "text", "Where they differ."), [one.base_shapes for one in layers])
-    table.add(Column("new_shape", "New shapes", "text", "Where they differ."), [one.new_shapes for one in layers])
+    table.add(Column("base_shape", "Base shapes"), [one.base_shapes for one in layers], hidden=True)
+    table.add(Column("new_shape", "New shapes"), [one.new_shapes for one in layers], hidden=True)
     if not judged:
         table.add(COLUMNS["type"], [one.type for one in layers], hidden=True)
         table.add(Column("base_host_us", "Base, host", "us"), [one.base_host_us for one in layers])

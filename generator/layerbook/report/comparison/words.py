@@ -5,10 +5,10 @@ from __future__ import annotations
 from layerbook.analysis.compare.breakdown import by_family, by_part
 from layerbook.analysis.compare.folders import FolderComparison
 from layerbook.analysis.compare.kind import LEAST_CHANGE
-from layerbook.analysis.compare.result import Comparison, LayerChange
-from layerbook.analysis.compare.verdict import STEADY
+from layerbook.analysis.compare.result import STEADY, Comparison, LayerChange
+from layerbook.model.shapes import parse_shapes, write_shapes
 from layerbook.model.time_kind import TimeKind
-from layerbook.model.units import counted, human, listed
+from layerbook.model.units import counted, human, listed, quoted
 from layerbook.report.figures import Figure
 
 _MOST_CAUSES = 3
@@ -30,6 +30,8 @@ def verdict_sentence(result: Comparison) -> str:
         return (
             f"{result.verdict.capitalize()}: {total}. Some things changed, but that decides nothing: {causes}{shifts}"
         )
+    if remark := _standing_out(result):
+        return f"{result.verdict.capitalize()}: {total}. {remark}{shifts}"
     if result.verdict == "unchanged":
         return f"Unchanged: {'no layer stands out, and ' if result.layers else ''}{total}."
     if not result.layers:
@@ -65,6 +67,16 @@ def sensitivity(result: Comparison) -> str:
         result.detectable_pct <= 100 * LEAST_CHANGE and (result.family_margin_pct or 0) < _AS_GOOD_AS_IT_GETS_PCT
     )
     return f"{seen} No recording would lower that." if is_at_floor else f"{seen} {advice} to lower that."
+
+
+def _standing_out(result: Comparison) -> str:
+    """Of layers that stand out, but are too small to be a cause."""
+    if not (layers := [one for one in explaining(result) if one.status in ("slower", "faster")]):
+        return ""
+    change = human(result.beyond_shift_pct(layers[0]), "change_pct") + " beyond the shift" * result.has_shift
+    more = f", and {len(layers) - 1:,} more," * (len(layers) > 1)
+    verb = "stand" if more else "stands"
+    return f"{quoted(layers[0].name)} ({change}){more} {verb} out, but by too little of the total to decide."
 
 
 def _shifts(result: Comparison) -> str:
@@ -104,9 +116,11 @@ def _causes(result: Comparison) -> str:
     if not result.excess_us and result.causes:
         sign = 1 if result.causes[0].change_us > 0 else -1
 
+    beyond = " beyond the shift" * result.has_shift
+
     def told(direction: int) -> list[str]:
         causes = [cause for cause in result.causes if cause.change_us * direction > 0]
-        return [f"{cause.text} ({human(cause.change_us, 'change_us')})" for cause in causes[:_MOST_CAUSES]]
+        return [f"{cause.text} ({human(cause.change_us, 'change_us')}{beyond})" for cause in causes[:_MOST_CAUSES]]
 
     against = f" But {'; '.join(told(-sign))}." if told(-sign) else ""
     return f"{'; '.join(result.broken_bounds + told(sign))}.{against}"
@@ -128,8 +142,33 @@ def figures(result: Comparison) -> list[Figure]:
 
 
 def explaining(result: Comparison) -> list[LayerChange]:
-    """The layers that stand out, the largest change first."""
-    return result.having("slower", "faster", "added", "removed")
+    """The layers that stand out, the largest change beyond the common shift first."""
+
+    def own_change_us(layer: LayerChange) -> float:
+        before, after, _ = layer.judged_times
+        return abs((after or 0) - (before or 0) * result.shift_of(on_host=layer.on_host))
+
+    return sorted(result.having("slower", "faster", "added", "removed"), key=own_change_us, reverse=True)
+
+
+def shape_change(layer: LayerChange) -> str | None:
+    """Only the tensors that differ: `[64,3,3,3] → [64,3,5,5]`."""
+    if not (layer.base_shapes or layer.new_shapes):
+        return None
+    before, after = parse_shapes(layer.base_shapes), parse_shapes(layer.new_shapes)
+    pairs = dict.fromkeys(zip(before, after, strict=True)) if len(before) == len(after) else {}
+    differing = [f"{write_shapes([old])} → {write_shapes([now])}" for old, now in pairs if old != now]
+    return "; ".join(differing) or f"{layer.base_shapes or 'unknown'} → {layer.new_shapes or 'unknown'}"
+
+
+def main_cause(result: Comparison) -> str | None:
+    """For a row in a list of comparisons."""
+    if result.verdict in ("regressed", "improved"):
+        sign = 1 if result.verdict == "regressed" else -1
+        return next((cause.text for cause in result.causes if cause.change_us * sign > 0), None)
+    if result.verdict == "shifted" and result.shift_of() != 1:
+        return f"all layers alike, by {human(result.common_shift, 'ratio')}"
+    return "none stands out" if result.verdict == "shifted" else None
 
 
 def status_text(layer: LayerChange) -> str:

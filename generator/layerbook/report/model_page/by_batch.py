@@ -20,7 +20,9 @@ def add_sweeps(found: list[Sweep], folder: str, widgets: Widgets) -> None:
     runs = [run for sweep in found for run in sweep.runs]
     in_tokens = all(run.time_kind == TimeKind.PER_TOKEN for run in runs)
     rate = replace(TOKEN_RATE, key=RATE.key) if in_tokens else RATE
-    points = Table().add(line, [label for label, sweep in zip(labels, found, strict=True) for _ in sweep.runs])
+    points = Table(names=("line", "batch_size")).add(
+        line, [label for label, sweep in zip(labels, found, strict=True) for _ in sweep.runs]
+    )
     points.add(_BATCH, [run.fact("batch_size") for run in runs], links=run_links(runs, folder))
     points.add(TIME, [run.totals.time_us for run in runs]).add(rate, [run.inputs_per_s for run in runs])
     widgets.tables["sweep-points"] = points.add(TIME_KIND, [run.time_kind for run in runs])
@@ -38,7 +40,11 @@ def add_sweeps(found: list[Sweep], folder: str, widgets: Widgets) -> None:
         f"batch {run.fact('batch_size')}" if sweep.level else f"still rising at {run.fact('batch_size')}"
         for sweep, run in zip(found, level, strict=True)
     ]
-    table = Table().add(line, labels).add(Column("level", "Levels off at"), levels, links=run_links(level, folder))
+    table = (
+        Table(figure="best")
+        .add(line, labels)
+        .add(Column("level", "Levels off at"), levels, links=run_links(level, folder))
+    )
     table.add(Column("time_us", f"{time} there", "us"), [run.totals.time_us for run in level])
     table.add(Column("best", f"Most {rate.label.lower()}", "number"), [run.inputs_per_s for run in best])
     table.add(

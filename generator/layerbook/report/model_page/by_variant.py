@@ -33,7 +33,7 @@ def add_variants(runs: list[Summary], declared: list[Change], folder: str, widge
         else addresses.picker_link(folder, new.layers_path, base.layers_path)
         for one, (base, new) in zip(found, pairs, strict=True)
     ]
-    table = Table(options={"noun": "variants"})
+    table = Table(options={"noun": "variants"}, figure="time_us")
     table.add(Column("run", "Run"), [labels[run.path] for run in news], links=run_links(news, folder))
     table.add(TIME, [after for _, after in times])
     names = [labels.get(run.path, run.path) for run in bases]

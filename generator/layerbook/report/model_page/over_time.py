@@ -10,21 +10,23 @@ from layerbook.model.columns import Column
 from layerbook.model.families import FAMILIES
 from layerbook.model.units import human
 from layerbook.report import addresses
-from layerbook.report.changes import TOTAL_CHANGE, VERDICT, Change
+from layerbook.report.changes import CAUSE, TOTAL_CHANGE, VERDICT, Change
 from layerbook.report.comparison.words import change_pct
 from layerbook.report.model_page.labels import run_links
 from layerbook.report.runs_table import RECORDINGS
 from layerbook.report.widgets import Chart, Table, Widgets
 
 
-def add_history(name: str, runs: list[Summary], steps: dict[str, Change], folder: str, widgets: Widgets) -> None:
+def add_history(
+    name: str, label: str, runs: list[Summary], steps: dict[str, Change], folder: str, widgets: Widgets
+) -> None:
     times_us = measured_times(runs)
     marks = _add_shifts(f"{name}-changes", runs, shifts_in(times_us), folder, widgets)
     runs = runs[::-1]  # the table has the newest first
     changes = [steps.get(run.path) for run in runs]
     pages = run_links(runs, folder)
     diffs = [addresses.link(folder, one.pair.folder) if one else None for one in changes]
-    table = Table(preview=10, options={"noun": "runs"})
+    table = Table(preview=10, options={"noun": "runs"}, names=("commit",), figure="time_us")
     table.add(
         Column("place", "#", "id"),
         range(len(runs), 0, -1),
@@ -36,6 +38,7 @@ def add_history(name: str, runs: list[Summary], steps: dict[str, Change], folder
     table.add(Column("time_us", runs[0].time_kind.capitalize(), "us"), times_us[::-1])
     table.add(TOTAL_CHANGE, [one and change_pct(one.total_ratio) for one in changes])
     table.add(VERDICT, [one and one.verdict for one in changes], links=diffs)
+    table.add(CAUSE, [one and one.cause for one in changes])
     if any(run.recordings > 1 for run in runs):
         table.add(RECORDINGS, [run.recordings for run in runs])
     for family in FAMILIES:
@@ -44,7 +47,9 @@ def add_history(name: str, runs: list[Summary], steps: dict[str, Change], folder
     ticks = "commit" if all(run.fact("commit") for run in runs) else "date"
     options = {"x": "place", "ticks": ticks, "values": ["time_us", *FAMILIES], "y": "Time"}
     tip = ["date", "commit", "change_pct", "verdict"]
-    widgets.charts[name] = Chart("lines", "Total, and time by family", name, {**options, "tip": tip, "marks": marks})
+    widgets.charts[name] = Chart(
+        "lines", f"Total, and time by family: {label}", name, {**options, "tip": tip, "marks": marks}
+    )
 
 
 def _add_shifts(

@@ -14,6 +14,7 @@ from layerbook.report.model_page.by_batch import add_sweeps
 from layerbook.report.model_page.by_variant import add_variants
 from layerbook.report.model_page.labels import run_links, series_labels
 from layerbook.report.model_page.over_time import add_history
+from layerbook.report.model_page.winners import add_device_ranking, winners
 from layerbook.report.render import Files, render_page
 from layerbook.report.runs_table import TIME, mix_chart, runs_table, serving_table
 from layerbook.report.widgets import Table, Widgets
@@ -30,6 +31,7 @@ def model_page(
         widgets.tables["serving"] = serving
     if repeats:
         widgets.tables["repeats"] = _repeats_table(repeats, folder)
+    add_device_ranking(runs, folder, widgets)
     found = sweeps(runs)
     if found:
         add_sweeps(found, folder, widgets)
@@ -37,8 +39,8 @@ def model_page(
     steps = {change.pair.new.path: change for change in changes if change.pair.against == "previous"}
     series = histories(runs)
     labels = series_labels([history[0] for history in series], [history[0].configuration for history in series])
-    for number, history in enumerate(series, 1):
-        add_history(f"history-{number}", history, steps, folder, widgets)
+    for number, (label, history) in enumerate(zip(labels, series, strict=True), 1):
+        add_history(f"history-{number}", label, history, steps, folder, widgets)
     return render_page(
         "model.md.j2",
         folder,
@@ -46,6 +48,8 @@ def model_page(
         overrides,
         model=model,
         run_count=len(runs),
+        winners=winners(runs, folder),
+        distorted=sum(run.distorted for run in runs),
         incomplete=sum(run.incomplete for run in runs),
         level_pct=100 * LEVEL,
         unnamed_device=any(not is_named_device(sweep.best.fact("device")) for sweep in found),

@@ -16,7 +16,7 @@ _SAID_BY_THE_BUDGET = ("layers_us", "outside_us", "gpu_busy_us", "gpu_idle_us", 
 
 def add(evidence: Evidence, widgets: Widgets) -> None:
     if helps := budget.helps(evidence):
-        table = Table().add(Column("change", "Change"), [one.label for one in helps])
+        table = Table(figure="predicted_us").add(Column("change", "Change"), [one.label for one in helps])
         table.add(Column("predicted_us", f"Predicted {evidence.run.basis}", "us"), [one.predicted_us for one in helps])
         table.add(Column("change_pct", "Against now", "change_pct"), [one.change_pct for one in helps])
         widgets.tables["what-would-help"] = table.add(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import numpy as np
 
 from layerbook.analysis.breakdown import families_of_kernels
@@ -9,6 +11,7 @@ from layerbook.analysis.totals import Totals, shares_pct
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.run import Kernel, Run
+from layerbook.model.units import counted, quoted
 from layerbook.readers.kernel_rows import by_name
 from layerbook.report.run_page.layers import column_of, layer_link
 from layerbook.report.run_page.time import ranked
@@ -23,7 +26,7 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
     if run.operators and (run.rows != "operator" or run.has("gpu_us")):
         widgets.tables["operators"] = _operators(run)
     if run.kernel_rows and (run.rows != "kernel" or len(run.kernel_rows) < 0.8 * run.size):  # else the rows say it all
-        widgets.tables["kernels"] = _kernels(run)
+        widgets.tables["kernels"] = _kernels(run, widgets.tables["layers"])
         widgets.charts["time-by-kernel"] = ranked("Time by kernel, in the whole file", "kernels", "name", "duration_us")
     if run.layer_kernels:
         widgets.tables["layer-kernels"] = _layer_kernels(run)
@@ -50,12 +53,14 @@ def _copies(run: Run) -> list[Kernel]:
     return by_name(Kernel(part.name, round(part.launches), part.duration_us) for part in copies)
 
 
-def _kernels(run: Run) -> Table:
+def _kernels(run: Run, layers: Table) -> Table:
     kernels = sorted(run.kernel_rows + _copies(run), key=lambda kernel: -kernel.duration_us)
     table = Table(preview=10, options={"noun": "kernels"})
     families = dict(zip((kernel.name for kernel in run.kernel_rows), families_of_kernels(run), strict=True))
     times = np.array([kernel.duration_us for kernel in kernels])
-    table.add(_KERNEL, [short_kernel_name(kernel.name) for kernel in kernels])
+    table.add(
+        _KERNEL, [short_kernel_name(kernel.name) for kernel in kernels], links=_links_to_layers(run, kernels, layers)
+    )
     table.add(_TIME, times).add(_SHARE, shares_pct(times, times.sum()))
     table.add(COLUMNS["launches"], [kernel.launches for kernel in kernels])
     table.add(Column("mean_us", "Each", "us"), [k.duration_us / k.launches if k.launches else None for k in kernels])
@@ -65,10 +70,25 @@ def _kernels(run: Run) -> Table:
     return table.add(COLUMNS["full_name"], [kernel.name for kernel in kernels], hidden=True)
 
 
+def _links_to_layers(run: Run, kernels: list[Kernel], layers: Table) -> list[str | None]:
+    """Each narrows the table of layers to those that run the kernel. One that only set-aside steps ran has none."""
+    indices_by_kernel: dict[str, list[int]] = defaultdict(list)
+    for part in run.layer_kernels:
+        indices_by_kernel[part.name].append(part.layer)
+    selections = layers.options.setdefault("selections", {})
+    links: list[str | None] = []
+    for number, kernel in enumerate(kernels, 1):
+        if indices := indices_by_kernel.get(kernel.name):
+            label = f"the {counted(len(indices), run.rows)} with the kernel {quoted(short_kernel_name(kernel.name))}"
+            selections[f"kernel-{number}"] = {"label": label, "indices": indices}
+        links.append(f"#kernel-{number}" if indices else None)
+    return links
+
+
 def _layer_kernels(run: Run) -> Table:
     parts = sorted(run.layer_kernels, key=lambda part: -part.duration_us)
     names = dict(zip(run.values("index"), run.values("name"), strict=True))
-    table = Table(preview=0, interactive=True, options={"noun": "pairs"})
+    table = Table(preview=0, interactive=True, options={"noun": "pairs"}, names=("name", "kernel"))
     table.add(COLUMNS["index"], [part.layer for part in parts])
     table.add(
         Column("name", "Layer"), [names[part.layer] for part in parts], links=[layer_link(p.layer) for p in parts]

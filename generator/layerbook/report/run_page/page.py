@@ -6,11 +6,13 @@ from itertools import chain
 from pathlib import Path
 
 from layerbook.analysis.findings import find
+from layerbook.analysis.findings.doubts import hides_what_matters
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.summary import title_of
 from layerbook.analysis.timing.options import caveats_of
 from layerbook.model.columns import COLUMNS
-from layerbook.model.notes import DISTORTING, Code
+from layerbook.model.notes import Code
+from layerbook.model.text import first_sentence
 from layerbook.report import addresses
 from layerbook.report.budget import budget_title, shares
 from layerbook.report.figures import fact_figures, headline_figures, peak_sentence
@@ -98,7 +100,8 @@ def _page_of_kind(evidence: Evidence, overrides: Path | None) -> Files:
         caveats=caveats_of(timing) if timing else [],
         peak=peak_sentence(evidence.peak),
         findings=findings,
-        distorted=bool(run.noted(DISTORTING)),
+        incomplete=list(map(first_sentence, run.noted({Code.LAYERS_MISSING}))),
+        distorted=hides_what_matters(evidence),
         anchors=dict.fromkeys(
             widgets.fragments + [link[1:] for one in chain(*findings.values()) for _, link in one.links]
         ),

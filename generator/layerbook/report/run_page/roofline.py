@@ -82,6 +82,6 @@ def _add_kernels(run: Run, widgets: Widgets, roofs: list[dict[str, Any]]) -> Non
         table = widgets.tables["kernels"]
         table.add(COLUMNS["intensity"], [one and (one.flops or 0) / (one.dram_bytes or 1) for one in counted_ones])
         table.add(COLUMNS["gflops_per_s"], [one and (one.flops or 0) / one.duration_us / 1e3 for one in counted_ones])
-        options = {"roofs": roofs, "tip": ["name", "duration_us", "launches", "flops"]}
+        options = {"roofs": roofs, "link": "name", "tip": ["name", "duration_us", "launches", "flops"]}
         if run.rows != "kernel":
             widgets.charts["kernel-roofline"] = Chart("roofline", "Roofline of kernels", "kernels", options)

@@ -27,7 +27,7 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
         )
     if len(run.step_rows) < 2:
         return
-    table = Table(preview=12, options={"noun": "steps"})
+    table = Table(preview=12, options={"noun": "steps"}, names=("index", "state"))
     table.add(Column("index", "#", "id"), range(1, len(run.step_rows) + 1))
     labels = [step.label for step in run.step_rows]
     table.add(

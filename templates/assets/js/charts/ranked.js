@@ -12,8 +12,8 @@ function spanWithRoom(rows, width) {
 CHART_KINDS.ranked = (set, chart, widget) => {
   const column = set.byKey.get(chart.value);
   const value = (row) => column.values[row];
-  const order = range(set.size).filter(value).sort((a, b) => Math.abs(value(b)) - Math.abs(value(a)));
-  const tail = order.length > MOST_LINES ? order.splice(MOST_LINES - 1) : [];
+  const order = range(set.size).filter(value).sort((a, b) => (chart.in_order ? a - b : Math.abs(value(b)) - Math.abs(value(a))));
+  const tail = order.length > MOST_LINES && !chart.in_order ? order.splice(MOST_LINES - 1) : [];
   const bars = order.map((row) => ({
     label: set.value(chart.label, row),
     end: value(row),
@@ -34,6 +34,7 @@ CHART_KINDS.ranked = (set, chart, widget) => {
     params: { ...lineLabels(bars.map(({ label }) => label), widget.drawnWidth), span: spanWithRoom(rows, widget.drawnWidth) },
     size: { height: 23 * rows.length },
     series: presentFamilies(rows),
+    colours: chart.in_order ? [""] : undefined,
     legend: chart.label !== "family",
   };
 };

@@ -28,10 +28,12 @@ CHART_KINDS.sequence = (set, chart, widget) => {
     }
   }
   const zoomTo = (span) => {
+    if (span && !range(set.size).some((row) => index(row) >= span[0] && index(row) <= span[1])) return;
     widget.state.zoom = span;
     widget.redraw();
   };
   const span = [slots[0].left, slots.at(-1).right];
+  const whole = (widget.state.whole ??= span);
   const hints = [
     per > 1 && `Each bar is the largest of ${per} neighbours; zoom in to see them all.`,
     chart.spread && "Lines span the fastest to the slowest step.",
@@ -46,14 +48,7 @@ CHART_KINDS.sequence = (set, chart, widget) => {
       : chart.colour ? [...new Set([chart.first, ...rows.map(({ series }) => series)])] : presentFamilies(rows),
     colours: chart.colours,
     hint: hints.filter(Boolean).join(" "),
-    controls: zoom ? [button("Reset zoom", () => zoomTo(null))] : [],
-    click: (datum) => widget.state.dragged || follow(datum.link),
-    listen: (view) => view.addEventListener("pointerdown", (down) => {
-      addEventListener("pointerup", (up) => {
-        const [from, to] = Object.values(view.signal("brush"))[0] ?? [];
-        widget.state.dragged = Math.abs(up.clientX - down.clientX) > 4;
-        if (widget.state.dragged && inView.some((row) => index(row) >= from && index(row) <= to)) zoomTo([from, to]);
-      }, { once: true });
-    }),
+    controls: set.size > 20 || zoom ? zoomButtons(zoom ?? span, whole, zoomTo, 12) : [],
+    listen: (view) => dragToZoom(widget, view, ({ x }) => zoomTo(x)),
   };
 };

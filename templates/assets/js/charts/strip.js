@@ -19,12 +19,7 @@ function followPlaces(chart, widget) {
     await chartsDrawn();
     widget.scrollIntoView({ block: "center" });
   };
-  addEventListener("hashchange", reveal);
-  addEventListener("lb-revisit", reveal);
-  // A second click on the same link changes no hash.
-  document.addEventListener("click", (event) => {
-    if (event.target.closest?.("a")?.href === location.href) reveal();
-  });
+  widget.onAddress(reveal);
   reveal();
 }
 
@@ -69,16 +64,9 @@ CHART_KINDS.strip = (set, chart, widget) => {
     Object.assign(state, changes);
     widget.redraw();
   };
-  const showFrom = (start, shown) => {
-    const from = Math.max(0, Math.min(start, chart.length_us - shown));
-    update({ zoom: [from, from + shown] });
-  };
   const controls = [
     picked && button("Show all", () => update({ place: null })),
-    state.zoom && button("Earlier", () => showFrom(span[0] - length / 2, length)),
-    state.zoom && button("Later", () => showFrom(span[0] + length / 2, length)),
-    state.zoom && button("Reset zoom", () => update({ zoom: null })),
-    button("Zoom in", () => showFrom(span[0] + length / 3, length / 3)),
+    ...zoomButtons(span, [0, chart.length_us], (zoom) => update({ zoom })),
   ];
   const hints = [
     picked ? `Picked out: the finding ${state.place.label}.` : "Drag to zoom. Click a box for its layer.",
@@ -92,15 +80,6 @@ CHART_KINDS.strip = (set, chart, widget) => {
     colours: sorts.map((sort) => `part-${sortKeys[sort]}`),
     hint: hints.join(" "),
     controls: controls.filter(Boolean),
-    click: (datum) => state.dragged || follow(datum.link),
-    listen: (view) =>
-      view.addEventListener("pointerdown", (down) => {
-        const release = (up) => {
-          const [from, to] = Object.values(view.signal("brush"))[0] ?? [];
-          state.dragged = Math.abs(up.clientX - down.clientX) > 4;
-          if (state.dragged && to > from) update({ zoom: [from, to] });
-        };
-        addEventListener("pointerup", release, { once: true });
-      }),
+    listen: (view) => dragToZoom(widget, view, ({ x }) => update({ zoom: x })),
   };
 };

@@ -2,7 +2,7 @@
 
 CHART_KINDS.waterfall = (set, chart, widget) => {
   let reached = 0;
-  const bars = range(set.size).map((row) => {
+  const bars = range(set.size).filter((row) => set.value("change_us", row)).map((row) => {
     const change = set.value("change_us", row);
     const series = change > 0 ? "more time" : "less time";
     return { label: set.value("label", row), start: reached, end: (reached += change), change, series };

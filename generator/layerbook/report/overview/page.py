@@ -1,28 +1,30 @@
-"""The first page: every run side by side, what changed, and the files that gave no run."""
+"""The first page: each model, what regressed, every run side by side, and the files that gave no run."""
 
 from __future__ import annotations
 
-from collections import Counter
 from pathlib import Path
 
 from msgspec import structs
 
 from layerbook.analysis.roofline import Roof
-from layerbook.analysis.series import comparable, rankable
-from layerbook.analysis.summary import Summary
+from layerbook.analysis.series import rankable
+from layerbook.analysis.summary import Summary, distinct_labels
 from layerbook.model.columns import COLUMNS, Column
+from layerbook.model.configuration import joined
 from layerbook.model.errors import Problem
 from layerbook.model.units import human
 from layerbook.report import addresses
-from layerbook.report.changes import Change, recent_changes
+from layerbook.report.by_device import add_devices
+from layerbook.report.changes import Change, recent_changes, standing_regressions
+from layerbook.report.comparison.words import change_pct
+from layerbook.report.overview.highlights import highlights
+from layerbook.report.overview.models import models_table
 from layerbook.report.render import Files, render_page
 from layerbook.report.run_page.roofline import roof_options
-from layerbook.report.runs_table import TIME_KIND, Models, landing_folder, mix_chart, runs_table, serving_table
+from layerbook.report.runs_table import Models, mix_chart, runs_table, serving_table
 from layerbook.report.widgets import Chart, Table, Widgets
 
-_DEVICES_SHOWN = 8
-_MOST_DEVICES = 50
-_MOST_LISTED = 60
+_MOST_REGRESSIONS = 3
 
 
 def overview_page(
@@ -30,24 +32,40 @@ def overview_page(
 ) -> Files:
     widgets = Widgets()
     runs = [run for group in models.values() for run in group]
+    labels = {
+        run.path: label for group in models.values() for run, label in zip(group, distinct_labels(group), strict=True)
+    }
+    titles = {run.path: joined([run.model, labels[run.path] if models[run.model][1:] else None]) for run in runs}
     if runs:
+        widgets.tables["models"] = models_table(models, changes)
         widgets.tables["runs"] = runs_table(models, "", with_models=True)
         widgets.charts["mix"] = mix_chart()
     if serving := serving_table(models, "", with_models=True):
         widgets.tables["serving"] = serving
     plotted = _add_roofline(runs, widgets)
-    devices_left_out = _add_devices(rankable(runs), widgets)
+    devices_left_out = add_devices(rankable(runs), "", widgets)
     if changes:
-        widgets.tables["changes"] = recent_changes(changes)
+        widgets.tables["changes"] = recent_changes(changes, titles, labels)
     for name, files in (("problems", problems), ("passed-over", passed_over)):
         if files:
             widgets.tables[name] = _files_table(files)
-    counts = {"model_count": len(models), "run_count": len(runs), "unplotted": len(runs) - plotted}
-    # The first page of the table may hold a single model's runs.
-    crowded = len(runs) > widgets.tables["runs"].preview and len(models) <= _MOST_LISTED if runs else False
-    listed = {model: addresses.link("", landing_folder(model, group)) for model, group in models.items() if crowded}
+    regressions = [
+        (titles[one.pair.new.path], addresses.link("", one.pair.folder), change_pct(one.total_ratio), one.cause)
+        for one in standing_regressions(changes)
+    ]
     return render_page(
-        "overview.md.j2", "", widgets, overrides, listed=listed, devices_left_out=devices_left_out, **counts
+        "overview.md.j2",
+        "",
+        widgets,
+        overrides,
+        model_count=len(models),
+        run_count=len(runs),
+        doubted_count=sum(run.misleading for run in runs),
+        highlights=highlights(models, changes),
+        regressions=regressions[:_MOST_REGRESSIONS],
+        further_regressions=len(regressions[_MOST_REGRESSIONS:]),
+        unplotted=len(runs) - plotted,
+        devices_left_out=devices_left_out,
     )
 
 
@@ -71,34 +89,6 @@ def _named(roof: Roof, run: Summary) -> Roof:
     """Peaks that come from the device table bear their device's name already."""
     label = f"{run.fact('device') or 'Unknown device'}, {human(roof.gflops, 'gflops')}"
     return roof if roof.precision else structs.replace(roof, label=f"{label}, {human(roof.gb_per_s, 'gb_per_s')}")
-
-
-def _add_devices(runs: list[Summary], widgets: Widgets) -> int:
-    """A row for each model and batch size, and a column for each device. Gives the number of devices left out."""
-    uses = Counter(str(run.fact("device")) for run in runs)
-    devices = [device for device, _ in uses.most_common(_MOST_DEVICES)]
-    runs = [run for run in runs if run.fact("device") in devices]
-    rows = comparable(runs, lambda run: run.configuration.on_any_device)
-    if len(comparable(runs, lambda run: run.configuration.batch_size)) == len(runs):
-        return 0  # no two of them can be compared
-    rows.sort(key=lambda row: (int(row[0].fact("batch_size") or 0), row[0].time_kind))
-    firsts, keys = [row[0] for row in rows], [f"{device} (us)" for device in devices]
-    within = dict.fromkeys(keys, ("batch_size", "time_kind"))
-    table = Table(
-        interactive=True, options={"noun": "rows", "filters": ["batch_size", "time_kind"], "sort_within": within}
-    )
-    table.add(Column("model", "Model"), [run.model for run in firsts])
-    settings = [run.configuration.setting.words or None for run in firsts]
-    table.add(Column("setting", "Setting"), settings, hidden=len(set(settings)) == 1)
-    table.add(Column("batch_size", "Batch size", "id"), [run.fact("batch_size") for run in firsts])
-    table.add(TIME_KIND, [run.time_kind for run in firsts])
-    for place, (key, device) in enumerate(zip(keys, devices, strict=True)):
-        cells = [next((run for run in row if run.fact("device") == device), None) for row in rows]
-        links = [addresses.run_link("", run.path) if run else None for run in cells]
-        times = [run and run.totals.time_us for run in cells]
-        table.add(Column(key, device, "us"), times, links=links, hidden=place >= _DEVICES_SHOWN)
-    widgets.tables["devices"] = table
-    return len(uses) - len(devices)
 
 
 def _files_table(files: list[Problem]) -> Table:
