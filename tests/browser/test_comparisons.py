@@ -59,7 +59,7 @@ def test_the_picker_joins_two_runs_at_an_address_that_can_be_shared(visit, site)
         "layerbook compare log/2026-01-02.csv 'sweep/V100 SXM2/1.csv'"
     )
     expect(shared.locator(".lb-warning")).to_have_text(
-        "These are two models: logged and swept. Device differs: T4 against V100 SXM2."
+        "Model differs: logged against swept. Device differs: T4 against V100 SXM2."
     )
 
 

@@ -25,6 +25,8 @@ def add_devices(runs: list[Summary], folder: str, widgets: Widgets) -> int:
     if len(comparable(runs, lambda run: run.configuration.batch_size)) == len(runs):
         return 0  # no two of them can be compared
     rows = comparable(runs, lambda run: run.configuration.on_any_device)
+    if len(kept) > 1 and len(rows) == len(runs):
+        return 0  # nothing ran on two devices, so the table would be mostly gaps
     rows.sort(key=lambda row: (int(row[0].fact("batch_size") or 0), row[0].time_kind))
     fastest = [min(row, key=lambda run: run.totals.time_us) if row[1:] else None for row in rows]
     # The fastest devices stand first, where a narrow screen shows them.

@@ -26,7 +26,7 @@ def picker_page(models: Models, members: list[Summary], overrides: Path | None) 
     offered = {run.layers_path for group in models.values() for run in group}
     runs += [_choice(run, run.path) | {"unlisted": True} for run in members if run.layers_path not in offered]
     widgets = Widgets(extra={"runs": runs, "cautions": [rule._asdict() for rule in CAUTIONS]})
-    return render_page("picker.md.j2", addresses.PICKER, widgets, overrides, run_count=len(runs))
+    return render_page("picker.md.j2", addresses.PICKER, widgets, overrides, run_count=len(offered))
 
 
 def _choice(run: Summary, label: str) -> dict[str, object]:

@@ -23,7 +23,7 @@ _FACT_COLUMNS = (*(name for name in Configuration._fields if name != "model"), "
 TIME = Column("time_us", "Time", "us", "Step time where it is known, else the sum of layers.")
 RATE = Column("inputs_per_s", "Inputs per second", "number", "The batch size over the time.")
 SPEED_RANK = Column("place", "Speed rank", "text", "Among the runs with this device, batch size and kind of time.")
-TIME_KIND = Column("time_kind", "Time is", "text", "What the time covers. Different kinds cannot be compared.")
+TIME_KIND = Column("time_kind", "Kind of time", "text", "What the time covers. Different kinds cannot be compared.")
 RECORDINGS = Column("recordings", "Recordings", "count", "Repeats count as one run, with their median time.")
 MFU = Column("mfu_pct", "MFU", "pct", "The step's FLOPs over what the device could do in the step's wall time.")
 TOKEN_RATE = Column("tokens_per_s", "Tokens per second", "number", "Of all requests together, in decode.")

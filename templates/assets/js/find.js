@@ -3,7 +3,7 @@
 const MOST_MATCHES = 200;
 const MOST_RUNS = 8;
 const MATCH_COLUMNS = [
-  ["name", "Layer", "text", "lb-name"], ["run", "Run", "text", "lb-second"], ["type", "Type", "text"], ["shape", "Shape", "text"],
+  ["name", "Layer", "text", "lb-name"], ["run", "Run", "text"], ["type", "Type", "text"], ["shape", "Shape", "text"],
   ["duration_us", "Time", "us", "lb-main"], ["share_pct", "Share of its run", "pct"],
 ].map(([key, label, unit, ...role]) => ({ key, label, unit, role }));
 

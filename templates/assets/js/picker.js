@@ -125,7 +125,7 @@ class PickerWidget extends Widget {
     return [
       cautions.length ? el("p", { class: "lb-warning" }, cautions.join(" ")) : "",
       this.tiles(totals, isAlike),
-      isAlike ? widget("lb-chart", "families") : "",
+      isAlike ? el("figure", { class: "lb-figure" }, el("figcaption", {}, payload.charts.families.title), widget("lb-chart", "families")) : "",
       el("p", {}, "These differences may be noise. For a verdict, and to match renamed or renumbered layers, run this in the traces folder:"),
       el("pre", {}, el("code", {}, `layerbook compare ${runs[0].argument} ${runs[1].argument}`)),
       ...(hasBudgets ? [el("h2", {}, "By part of the budget"), widget("lb-table", "budget")] : []),

@@ -166,7 +166,7 @@ class TableWidget extends Widget {
     const [place, direction] = this.grid.order()[0] ?? [];
     const isRanked = direction && ranking?.by.includes(this.set.columns[place].key);
     const differing = (isRanked ? ranking.alike : []).filter((key) => rows.some((row) => this.set.value(key, row) !== this.set.value(key, rows[0])));
-    const words = differing.map((key) => (key === "time_kind" ? "what their time covers" : this.set.byKey.get(key).label.toLowerCase()));
+    const words = differing.map((key) => this.set.byKey.get(key).label.toLowerCase());
     this.unlike.hidden = !words.length;
     this.unlike.textContent = words.length ? `These rows differ in ${new Intl.ListFormat("en-GB").format(words)}, so their order is not that of the models alone.` : "";
   }

@@ -17,7 +17,7 @@ class Caution(NamedTuple):
 
 
 CAUTIONS = (
-    Caution("model", "both have it and it differs", "These are two models: {base} and {new}."),
+    Caution("model", "both have it and it differs", "Model differs: {base} against {new}."),
     Caution("work", "it differs", "The base is of {base}, and the new run of {new}."),
     *(
         Caution(name, "it differs", FACTS[name].label + " differs: {base} against {new}.")
