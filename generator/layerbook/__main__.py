@@ -1,5 +1,6 @@
 """Starts the command: as `layerbook`, or as `python -m layerbook` where that is not on the path."""
 
+import gc
 import signal
 import sys
 
@@ -25,6 +26,8 @@ def run() -> None:
             raise
         print("Interrupted.", file=sys.stderr)
         sys.exit(_INTERRUPTED)
+    finally:
+        gc.freeze()  # spares Python a last search of all objects as it exits
 
 
 if __name__ == "__main__":

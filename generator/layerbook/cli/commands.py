@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -26,6 +27,8 @@ def main() -> None:
     Exit status: 0 on success, 1 for a regression under `compare --check`, 2 for bad input, usage or a crash.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that we never use
+    # Reading makes millions of objects and few cycles, so looking for those every 700 objects is wasted.
+    gc.set_threshold(100_000)
 
 
 @main.command()

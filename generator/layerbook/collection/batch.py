@@ -15,10 +15,10 @@ import msgspec
 from layerbook.collection import cache
 from layerbook.collection.cluster import SCHEDULER_VARIABLE, on_cluster
 from layerbook.collection.loader import Entry, blamed_on, run_of
-from layerbook.collection.parallel import JOBS_VARIABLE, in_parallel
+from layerbook.collection.parallel import in_parallel
 from layerbook.model import stored
 from layerbook.model.errors import CompanionError, NotATraceError, Problem, TraceError
-from layerbook.model.limits import LIMITS
+from layerbook.model.limits import JOBS_VARIABLE, LIMITS
 from layerbook.model.privacy import public_name
 from layerbook.model.run import Run
 from layerbook.model.stored import Reading

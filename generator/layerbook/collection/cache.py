@@ -10,10 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import cache, lru_cache
-from importlib.metadata import version
 from pathlib import Path
-
-import platformdirs
 
 _CHECKSUM_BYTES = 32
 _UNUSED_DAYS = 30
@@ -21,6 +18,8 @@ _SETTLED_NS = 2_000_000_000  # the coarsest clock of a common file system
 
 
 def cache_folder() -> Path:
+    import platformdirs  # here and below: `show` on one file uses no cache, and should not pay for its imports
+
     return Path(os.environ.get("LAYERBOOK_CACHE_DIR") or platformdirs.user_cache_dir("layerbook")) / "entries"
 
 
@@ -48,7 +47,9 @@ def _hashed(path: Path, state: tuple[int, ...]) -> str:
 
 @cache
 def code_version() -> str:
-    """Changes with any edit to Layerbook, released or not, so that no stale result is ever served."""
+    """Changes with any edit to Layerbook, released or not, so that no result of other code is served."""
+    from importlib.metadata import version
+
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return digest(sys.version, *map(version, ("jinja2", "msgspec", "numpy")), *sources)
 

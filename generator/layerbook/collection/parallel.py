@@ -11,10 +11,11 @@ from concurrent.futures import as_completed
 from contextlib import contextmanager
 from typing import TypeVar
 
+from layerbook.model.limits import wanted_jobs
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-JOBS_VARIABLE = "LAYERBOOK_JOBS"
 _MOST_JOBS = 8  # each holds a whole trace in memory
 # Costs are in bytes of input. A worker takes about as long to start as this much takes to read.
 _WORTH_A_WORKER = 1_500_000
@@ -24,8 +25,7 @@ _BATCH_COST = 400_000
 def job_count() -> int:
     import loky
 
-    wanted = os.environ.get(JOBS_VARIABLE, "")
-    return max(1, int(wanted)) if wanted.isdecimal() else min(_MOST_JOBS, int(loky.cpu_count()))
+    return wanted_jobs() or min(_MOST_JOBS, int(loky.cpu_count()))
 
 
 def in_parallel(

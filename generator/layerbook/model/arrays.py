@@ -42,3 +42,35 @@ def sums_by_group(group: Ints, values: Floats | Ints | Mask, group_count: int) -
     """Rows of no group, and NaN, count for nothing: groups `[1, -1, 1]` with values `[2, 9, 3]` give `[0, 5]`."""
     kept = group != NONE
     return np.bincount(group[kept], np.nan_to_num(values[kept]), group_count).astype(np.float64)
+
+
+def distinct_rows(*columns: Ints | Mask) -> tuple[Ints, Ints]:
+    """Where each combination of values first occurs, and each row's place among those.
+
+    The columns `[5, 7, 5]` and `[1, 1, 1]` give `[0, 1]` and `[0, 1, 0]`.
+    """
+    order = np.lexsort(columns)  # which keeps equal rows in their order
+    is_first = np.arange(len(order)) == 0
+    for column in columns:
+        in_order = column[order]
+        is_first[1:] |= in_order[1:] != in_order[:-1]
+    first_of_row = np.empty(len(order), np.int64)
+    first_of_row[order] = order[is_first][np.cumsum(is_first) - 1]
+    is_own_first = first_of_row == np.arange(len(order))
+    return np.flatnonzero(is_own_first), places_among(is_own_first)[first_of_row]
+
+
+def running_max_by_group(values: Floats, group: Ints) -> Floats:
+    """The rows of a group stand together: values `[2, 1, 0, 3]` in groups `[0, 0, 1, 1]` give `[2, 2, 0, 3]`."""
+    largest, reach = values.copy(), 1
+    while (is_same := group[reach:] == group[:-reach]).any():  # each round looks twice as far back
+        np.maximum(largest[reach:], np.where(is_same, largest[:-reach], -np.inf), out=largest[reach:])
+        reach *= 2
+    return largest
+
+
+def last_place_of(wanted: Ints, ids: Ints) -> Ints:
+    """Where each stands last among some ids. NONE is never found: `[7, 9, -1]` in `[7, -1, 7]` gives `[2, -1, -1]`."""
+    by_id = np.argsort(ids, kind="stable")
+    place = through(by_id, np.searchsorted(ids[by_id], wanted, "right") - 1)
+    return np.where((through(ids, place) == wanted) & (wanted != NONE), place, NONE)

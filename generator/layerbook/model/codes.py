@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from layerbook.model.arrays import Floats, Ints, Mask
+from layerbook.model.arrays import Floats, Ints, Mask, distinct_rows, places_among
 
 Label = TypeVar("Label", bound=Hashable)
 Other = TypeVar("Other", bound=Hashable)
@@ -51,8 +51,14 @@ class Coded(Generic[Label]):
 
     def take(self, rows: Ints) -> Coded[Label]:
         """Some rows, and only the values that they use."""
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Coded([self.values[code] for code in used.tolist()], codes)
+        codes = self.codes[rows]
+        is_used = np.bincount(codes, minlength=len(self.values)) > 0
+        return Coded([self.values[code] for code in np.flatnonzero(is_used).tolist()], places_among(is_used)[codes])
+
+    def by_first_use(self) -> Coded[Label]:
+        """The same rows, numbered as `of` would number them."""
+        firsts, codes = distinct_rows(self.codes)
+        return Coded([self.values[code] for code in self.codes[firsts].tolist()], codes)
 
     def unless(self, chosen: Mask, other: Coded[Label]) -> Coded[Label]:
         """This column, but the other's values in the chosen rows."""

@@ -45,3 +45,12 @@ NESTING = Limit("LAYERBOOK_MAX_NESTING", 100, "levels of nesting in JSON or YAML
 YAML_ALIASES = Limit("LAYERBOOK_MAX_YAML_ALIASES", 50, "aliases in a .meta.yml")
 
 LIMITS = (UNPACKED_MB, TABLE_MB, XPLANE_MB, QUERY_SECONDS, PACKING, LINE_MB, ROWS, CELLS, EVENTS, NESTING, YAML_ALIASES)
+
+
+JOBS_VARIABLE = "LAYERBOOK_JOBS"
+
+
+def wanted_jobs() -> int | None:
+    """How many processes the user allows at once, if they say."""
+    wanted = os.environ.get(JOBS_VARIABLE, "")
+    return max(1, int(wanted)) if wanted.isdecimal() else None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from layerbook.model.families import family_of_name
 
-_MAY_BE_PRIVATE = re.compile(r"[/\\@=]|Bearer |\b(?:hf_|gh[pos]_|sk-|AKIA)")
+_SIGNS = ("/", "\\", "@", "=", "Bearer ", "hf_", "ghp_", "gho_", "ghs_", "sk-", "AKIA")  # most names have none
 _END = r"""\s"'<>|;,()\[\]{}"""  # what ends a path within a name
 _PART = rf"[^{_END}/\\]"
 # A folder's name may hold a space, as in `C:\Users\Ada Lovelace\`.
@@ -30,9 +31,10 @@ _FILE = re.compile(
 )
 
 
+@lru_cache(maxsize=16_384)
 def public_name(name: str) -> str:
     """`load /home/ada/shard3.tar` gives `load shard3.tar`. Of a path only a file's name stays, and of a URL nothing."""
-    if not _MAY_BE_PRIVATE.search(name):
+    if not any(map(name.__contains__, _SIGNS)):
         return name
     name = _LOGIN.sub("(URL)", _URL.sub("(URL)", name))
     name = _SECRET.sub(lambda found: f"{found['key']}=(secret)" if found["key"] else "(secret)", name)

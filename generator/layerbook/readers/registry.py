@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from functools import cache
+from importlib import import_module
+from typing import Protocol, cast
 
 from layerbook.model.checks import first_fault, is_valid_fact
 from layerbook.model.errors import TraceError
 from layerbook.model.run import Run
 from layerbook.model.stored import Reading
-from layerbook.readers import (
-    events,
-    export,
-    mlmodelscope,
-    ncu,
-    nsys,
-    openvino,
-    pytorch_table,
-    refusals,
-    table,
-    tensorrt,
-    tflite,
-)
 from layerbook.readers.cleaning import clean_names
-from layerbook.readers.native import rocprof_csv, sqlite, xplane
 from layerbook.readers.source import Source
 
 
@@ -33,26 +21,32 @@ class Reader(Protocol):
 
 # The first reader to recognise a file reads it. Readers of binary formats go before `refusals`, which takes any
 # other binary file, so that those after it can rely on text.
-READERS: tuple[Reader, ...] = (
-    sqlite,
-    xplane,
-    refusals,
-    events,
-    export,
-    mlmodelscope,
-    tensorrt,
-    ncu,
-    nsys,
-    rocprof_csv,
-    tflite,
-    openvino,
-    pytorch_table,
-    table,
+READERS = (
+    "native.sqlite",
+    "native.xplane",
+    "refusals",
+    "events",
+    "export",
+    "mlmodelscope",
+    "tensorrt",
+    "ncu",
+    "nsys",
+    "native.rocprof_csv",
+    "tflite",
+    "openvino",
+    "pytorch_table",
+    "table",
 )
 
 
+@cache
+def _reader(name: str) -> Reader:
+    """Imported only once a file comes as far as to it: all together take longer than a small trace does."""
+    return cast(Reader, import_module(f"layerbook.readers.{name}"))
+
+
 def read(source: Source) -> Reading:
-    found = next(reader for reader in READERS if reader.recognise(source)).read(source)
+    found = next(reader for reader in map(_reader, READERS) if reader.recognise(source)).read(source)
     reading = [found] if isinstance(found, Run) else found
     for part in reading:
         clean_names(part)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import PACKING, UNPACKED_MB, Limit
 from layerbook.readers.text.view import TextView
+
+# isal does the same twice as fast, but is not built for every processor.
+zlib: Any = import_module("isal.isal_zlib" if find_spec("isal") else "zlib")
 
 CHUNK_BYTES = 1 << 19  # small enough for a chunk's events to stay in the processor's cache
 _GZIP_SIGN = b"\x1f\x8b"
@@ -89,7 +93,7 @@ class Source:
 
 def _gunzip(file: BinaryIO, size: int) -> Iterator[bytes]:
     """The gzip module would lose a partial chunk at a break in the stream, and takes three times as long."""
-    held, packed, member = bytearray(), b"", zlib.decompressobj(31)
+    held, packed, member = b"", b"", zlib.decompressobj(31)
     unpacked = 0
     try:
         while True:
@@ -108,11 +112,11 @@ def _gunzip(file: BinaryIO, size: int) -> Iterator[bytes]:
             if len(held) == size:
                 if (unpacked := unpacked + size) > _ANY_PACKING_BYTES:
                     PACKING.check(unpacked / file.tell())
-                yield bytes(held)
-                held.clear()
+                yield held
+                held = b""
     except zlib.error as error:
         raise TraceError(f"the gzip stream is damaged ({error}); copy or record the file again") from None
     if held:
-        yield bytes(held)
+        yield held
     if not member.eof:
         raise CutShortError("the gzip stream is cut short; copy or record the file again")

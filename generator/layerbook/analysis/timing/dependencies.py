@@ -30,7 +30,13 @@ class Dependencies:
     is_anchored: Mask  # it waits for the host
     anchor: Ints  # the host's moment at which it was ready to go
     anchor_lag_ns: Ints
-    edges: list[tuple[Edge, ...]]
+    before: Ints  # the work before it on its stream, or NONE
+    lag_ns: Ints  # after that has ended
+    across: dict[int, tuple[Edge, ...]]  # for the few pieces that waited for other streams too
+
+    def edges(self, row: int) -> tuple[Edge, ...]:
+        on_stream = (Edge(int(self.before[row]), int(self.lag_ns[row])),) if self.before[row] != NONE else ()
+        return on_stream + self.across.get(row, ())
 
 
 class Streams:
@@ -96,21 +102,18 @@ def dependencies_of(trace: Trace, streams: Streams) -> Dependencies:
     # Work that the trace lacks holds the stream for as long whichever cause comes last, so no change saves that time.
     is_stuck = work.start - ready >= LONG_QUEUE_NS
     anchor_lag, lag = (np.where(is_stuck, work.start - ready, usual) for usual in (anchor_lag, lag))
-    edges: list[tuple[Edge, ...]] = [
-        (Edge(earlier, lag_ns),) if earlier != NONE else ()
-        for earlier, lag_ns in zip(before.tolist(), lag.tolist(), strict=True)
-    ]
+    edges = {}
     for row, others in across.items():
         gaps = {other: int(work.start[row] - work.end[other]) for other in sorted(others)}
         last = min(gaps, key=gaps.__getitem__)
         other_is_last = work.end[last] > ready[row]
         if other_is_last:
             anchor_lag[row] = min(anchor_lag[row], launch_lag)
-            edges[row] = tuple(Edge(edge.earlier, min(edge.lag_ns, stream_lag)) for edge in edges[row])
-        edges[row] += tuple(
+            lag[row] = min(lag[row], stream_lag)
+        edges[row] = tuple(
             Edge(other, gap if other_is_last and other == last else min(gap, stream_lag)) for other, gap in gaps.items()
         )
-    return Dependencies(is_anchored, anchor, anchor_lag, edges)
+    return Dependencies(is_anchored, anchor, anchor_lag, before, lag, edges)
 
 
 def _anchors(trace: Trace, stream_free: Ints) -> tuple[Mask, Ints]:

@@ -169,7 +169,7 @@ class Outliner:
                 continue
             terms, lag = delays[waits_before[turn]]
             start = (terms, lag + ready[turn]) if is_anchored[turn] else None
-            for earlier, lag_ns in needs.edges[turn] if needs and turn < work_count else ():
+            for earlier, lag_ns in needs.edges(turn) if needs and turn < work_count else ():
                 free = (ends[earlier][0], ends[earlier][1] + lag_ns)
                 start = algebra.latest(free, start) if start else free
             terms, lag = start or delays[0]

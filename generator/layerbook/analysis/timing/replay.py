@@ -13,12 +13,12 @@ from functools import cached_property
 import numpy as np
 
 from layerbook.analysis.timing.dependencies import Dependencies, Streams, dependencies_of
+from layerbook.analysis.timing.device import DeviceReplay
 from layerbook.analysis.timing.own_time import own_stretches
 from layerbook.analysis.timing.timeline import Timeline
 from layerbook.analysis.timing.waits import Wait, waits_of
 from layerbook.model.arrays import Floats, Ints, Mask
 from layerbook.model.parts import Part
-from layerbook.model.stepping import step_windows
 
 _MOST_LEVELS = 100  # of factors on the host's calls: each costs a pass
 
@@ -54,7 +54,7 @@ class Replay:
             streams = Streams(self._trace)
             self.waits = waits_of(timeline, streams)
             self.dependencies = dependencies_of(self._trace, streams)
-            self._device = _Device(timeline, self.dependencies, self.waits)
+            self._device = DeviceReplay(timeline, self.dependencies, self.waits)
 
     @cached_property
     def recorded_us(self) -> float:
@@ -144,57 +144,3 @@ class Replay:
             factor = factor * change.calls[work.call]
         scaled: Floats = (work.end - work.start) * np.where(self.timeline.steady_calls[work.call], factor, 1.0)
         return scaled
-
-
-class _Device:
-    """The device's work and the host's waits for it, in the recorded order. Times count from the first cut."""
-
-    def __init__(self, timeline: Timeline, needs: Dependencies, waits: list[Wait]) -> None:
-        self._timeline, self._waits = timeline, waits
-        work = timeline.trace.work
-        self._needs = needs
-        self._moments = np.array([wait.moment for wait in waits], np.int64)
-        self._wait_cuts = timeline.cut_at(self._moments)
-        self._anchor_cuts = timeline.cut_at(self._needs.anchor)
-        self._waits_before_anchor = np.searchsorted(self._moments, self._needs.anchor, "right").tolist()
-        self._skews = [wait.skews_ns(work.end) for wait in waits]
-        # A wait comes before work that starts at its moment.
-        turns = np.append(self._moments, work.start)
-        self._order = (np.argsort(turns, kind="stable") - len(waits)).tolist()  # waits are the negative numbers
-
-    def steps_ns(self, unhindered: Floats, work_ns: Floats, patience: Floats) -> Floats:
-        timeline, trace = self._timeline, self._timeline.trace
-        work_end, delays = self._run(unhindered, work_ns, patience)
-
-        def host_at(moments: Ints) -> Floats:
-            reached: Floats = (
-                unhindered[timeline.cut_at(moments)] + delays[np.searchsorted(self._moments, moments, "right")]
-            )
-            return reached
-
-        begin, finish = step_windows(trace, timeline.stepping.marks, timeline.stepping.call_step, work_end, host_at)
-        return finish - begin
-
-    def _run(self, unhindered: Floats, work_ns: Floats, patience: Floats) -> tuple[Floats, Floats]:
-        """When each piece of work ends, and how far the host has been held up in all after each number of waits.
-
-        This loop is the cost of a prediction, so it works on plain lists.
-        """
-        needs = self._needs
-        ready = np.where(needs.is_anchored, unhindered[self._anchor_cuts] + needs.anchor_lag_ns, -np.inf).tolist()
-        arrivals, patiences, durations = unhindered[self._wait_cuts].tolist(), patience.tolist(), work_ns.tolist()
-        edges, waits_before = needs.edges, self._waits_before_anchor
-        ends, delays = [0.0] * len(durations), [0.0]
-        for turn in self._order:
-            if turn >= 0:
-                start = ready[turn] + delays[waits_before[turn]]
-                for earlier, lag_ns in edges[turn]:
-                    if (free := ends[earlier] + lag_ns) > start:
-                        start = free
-                ends[turn] = start + durations[turn]
-            else:  # counted from the end of the lists of waits
-                done = max(
-                    ends[one] - skew for one, skew in zip(self._waits[turn].work, self._skews[turn], strict=True)
-                )
-                delays.append(delays[-1] + patiences[turn] * max(0.0, done - arrivals[turn] - delays[-1]))
-        return np.array(ends), np.array(delays)

@@ -33,8 +33,9 @@ class Timeline:
     def depth(self, start: Ints, end: Ints) -> Ints:
         """How many of some spans hold each slice."""
         size = len(self.cuts)
-        changes = np.bincount(self.cut_at(start), minlength=size) - np.bincount(self.cut_at(end), minlength=size)
-        return np.cumsum(changes)[:-1]
+        changes = np.bincount(self.cut_at(start), minlength=size)
+        changes -= np.bincount(self.cut_at(end), minlength=size)
+        return np.cumsum(changes, out=changes)[:-1]
 
     def during(self, start: Ints, end: Ints) -> Mask:
         return self.depth(start, end) > 0

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from layerbook.model.codes import Coded
 from layerbook.model.notes import Code, Note
 from layerbook.model.trace import Label, SpanRole, Trace
 from layerbook.readers.events.core.filling import calls_of, marks_of, spans_of
@@ -55,4 +56,8 @@ def traces(events: Events) -> list[Trace]:
         ),
     ]
     loading = spans_of(events, {SpanRole.LOADING: events.spans(lambda kind: _LOADING.search(kind.name))})
-    return [Trace("chrome", "Chrome trace", calls, operator_table(forest, names), marks, spans=loading, notes=notes)]
+    return [
+        Trace(
+            "chrome", "Chrome trace", calls, operator_table(forest, Coded.of(names)), marks, spans=loading, notes=notes
+        )
+    ]

@@ -25,6 +25,7 @@ class Dialect(Protocol):
 
 DIALECTS: tuple[Dialect, ...] = (onnxruntime, pytorch, tensorflow1, xprof, mxnet, chrome)
 
+_KINETO = re.compile(r'\s*\{\s*"schemaVersion"')
 _SIGNS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"\w"|"schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties"')
 
 
@@ -39,12 +40,14 @@ def recognise(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Trace]:
-    events = decode_events(source, [key for dialect in DIALECTS for key in dialect.ARGUMENTS])
+    # Each argument that is asked for slows every event down, and Kineto says at its start who wrote it.
+    possible = (pytorch,) if _KINETO.match(source.text.head) else DIALECTS
+    events = decode_events(source, [key for dialect in possible for key in dialect.ARGUMENTS])
     arguments = pytorch.CAPTURE_ARGUMENTS
     events.captures = tuple(Beside(one.name, partial(decode_events, one, arguments)) for one in source.captures)
     if not any(kind.phase == "X" for kind in events.kinds):
         raise TraceError("the file is cut short before any span" if events.cut_short else "it holds no timed spans")
-    traces = next(dialect for dialect in DIALECTS if dialect.recognise(events)).traces(events)
+    traces = next(dialect for dialect in possible if dialect.recognise(events)).traces(events)
     for trace in traces:
         trace.notes += events.notes
         trace.cut_short = events.cut_short

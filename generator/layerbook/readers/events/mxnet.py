@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from layerbook.model.codes import Coded
 from layerbook.model.facts import facts_from
 from layerbook.model.notes import Code, Note
 from layerbook.model.trace import Label, Trace
@@ -33,7 +34,7 @@ def traces(events: Events) -> list[Trace]:
         "mxnet",
         "MXNet profiler",
         calls_of(events, rows, map(_label, events.names(rows))),
-        operator_table(forest, events.names(forest.rows)),
+        operator_table(forest, Coded.of(events.names(forest.rows))),
         facts=facts_from("recorded", framework="MXNet", device="GPU" if on_gpu else "CPU"),
         notes=[
             Note(

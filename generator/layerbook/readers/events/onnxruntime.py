@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from layerbook.model.codes import numbered
+from layerbook.model.codes import Coded, numbered
 from layerbook.model.facts import facts_from
 from layerbook.model.layers import LARGEST
 from layerbook.model.notes import Code, Note
@@ -51,7 +51,7 @@ def traces(events: Events) -> list[Trace]:
         "onnxruntime",
         "ONNX Runtime profiler",
         calls,
-        operator_table(forest, [events.text(row, "op_name") or "(unknown)" for row in forest.rows.tolist()]),
+        operator_table(forest, Coded.of([events.text(row, "op_name") or "(unknown)" for row in forest.rows.tolist()])),
         marks_of(events, runs, (str(number) for number in range(1, len(runs) + 1))),
         work=work,
         cold_start=True,

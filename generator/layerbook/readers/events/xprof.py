@@ -94,7 +94,7 @@ def traces(events: Events) -> list[Trace]:
             SpanRole.COMPILING: events.spans(lambda kind: _on_host(kind) and _COMPILING.search(kind.name)),
         },
     )
-    summed = operator_table(forest, names)
+    summed = operator_table(forest, Coded.of(names))
     return [Trace("xprof", "XProf", calls, summed, marks, work, runtime, spans, facts=facts, notes=notes)]
 
 

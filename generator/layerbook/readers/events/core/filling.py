@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints
+from layerbook.model.arrays import NONE, Ints, last_place_of
 from layerbook.model.codes import Coded
 from layerbook.model.trace import Calls, Label, Mark, Signature, SpanRole, Spans, Work
 from layerbook.readers.events.core.table import Events
@@ -57,8 +57,7 @@ def spans_of(events: Events, rows_by_role: dict[SpanRole, Ints]) -> Spans:
 
 def launches_of(events: Events, work_rows: Ints, launch_rows: Ints) -> Ints:
     """For each piece of work, the place in `launch_rows` of the host call with the same correlation id, or NONE."""
-    by_id = {one: place for place, one in enumerate(events.correlation[launch_rows].tolist()) if one != NONE}
-    return np.array([by_id.get(one, NONE) for one in events.correlation[work_rows].tolist()], dtype=np.int64)
+    return last_place_of(events.correlation[work_rows], events.correlation[launch_rows])
 
 
 def latest_call_named(calls: Calls, names: list[str], moments: Ints) -> Ints:

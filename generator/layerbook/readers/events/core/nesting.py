@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layerbook.model.arrays import Ints, Mask, through
-from layerbook.model.codes import numbered
+from layerbook.model.arrays import NONE, Ints, Mask, through
+from layerbook.model.codes import Coded
 from layerbook.model.run import Operator
 from layerbook.readers.events.core.table import Events
 
 # Starts and durations that were rounded to microseconds let a child outlast its parent by this much.
 _ROUNDING_NS = 1000
+MANY_SPANS = 200  # on a thread: fewer are nested faster in a plain loop
 
 
 @dataclass
@@ -64,14 +65,43 @@ def nest(events: Events, rows: Ints) -> Forest:
     names = np.argsort(sorted(range(len(events.kinds)), key=lambda kind: events.kinds[kind].name))
     order = np.lexsort((names[events.kind[rows]], events.serial[rows], -end, start, track))
     rows, track, start = rows[order], track[order], start[order]
-    parent, end, total = _parents(track.tolist(), start.tolist(), end[order].tolist())
+    parent, end, total = _parents(track, start, end[order])
     nested = parent >= 0
     children = np.zeros(len(rows), np.int64)
     np.add.at(children, parent[nested], total[nested])
     return Forest(rows, track, start, end, parent, total, total - children)
 
 
-def _parents(tracks: list[int], starts: list[int], ends: list[int]) -> tuple[Ints, Ints, Ints]:
+def _parents(track: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints, Ints]:
+    """Each span's parent, its end within that parent, and the time that counts as its own or its children's."""
+    parent, is_settled = np.full(len(start), NONE), np.zeros(len(start), bool)
+    bounds = np.flatnonzero(np.diff(track, prepend=NONE, append=NONE))
+    for place in np.flatnonzero(np.diff(bounds) >= MANY_SPANS).tolist():
+        first, last = bounds[place : place + 2]
+        within, is_settled[first:last] = _parents_by_depth(start[first:last], end[first:last])
+        parent[first:last] = np.where(within == NONE, NONE, within + first)
+    total, rest = end - start, np.flatnonzero(~is_settled)
+    among_rest, end[rest], total[rest] = _parents_one_by_one(*(column[rest].tolist() for column in (track, start, end)))
+    parent[rest] = through(rest, among_rest)
+    return parent, end, total
+
+
+def _parents_by_depth(start: Ints, end: Ints) -> tuple[Ints, Mask]:
+    """For one thread, all at once. It is right for the trees in which no two spans cross, and says which those are."""
+    count, place = len(start), np.arange(len(start))
+    # A span's depth is the number of earlier spans that have not ended by its start.
+    is_instant = end == start
+    ended = np.searchsorted(np.sort(end[~is_instant]), start, "right") + np.cumsum(is_instant) - is_instant
+    depth = place - ended
+    # Its parent is the last span before it that is one level further out.
+    by_depth = np.sort(depth * count + place)
+    parent = np.where(depth > 0, by_depth[np.searchsorted(by_depth, (depth - 1) * count + place) - 1] % count, NONE)
+    tree = np.cumsum(depth == 0)
+    crosses = (depth > 0) & (end > end[parent])
+    return parent, ~np.isin(tree, tree[crosses])
+
+
+def _parents_one_by_one(tracks: list[int], starts: list[int], ends: list[int]) -> tuple[Ints, Ints, Ints]:
     """A span that outlasts the open one is its sibling. Within a parent, time that siblings share counts once."""
     parents, totals = [-1] * len(starts), [0] * len(starts)
     counted_to = starts.copy()  # by span: up to where its time has been given to children
@@ -99,8 +129,8 @@ def _parents(tracks: list[int], starts: list[int], ends: list[int]) -> tuple[Int
     return np.array(parents, np.int64), np.array(ends, np.int64), np.array(totals, np.int64)
 
 
-def operator_table(forest: Forest, names: list[str]) -> list[Operator]:
-    distinct, codes = numbered(names)
+def operator_table(forest: Forest, names: Coded[str]) -> list[Operator]:
+    distinct, codes = names.values, names.codes
     # An operator that only dispatches to itself is one call, as in PyTorch's `key_averages()`.
     child_counts = np.bincount(forest.parent + 1, minlength=len(forest) + 1)[forest.parent + 1]
     own = ~((through(codes, forest.parent) == codes) & (child_counts == 1))

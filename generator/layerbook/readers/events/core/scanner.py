@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import msgspec
@@ -19,6 +19,7 @@ _ARRAY = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 # Where one event probably ends and the next begins. It may also lie within a string or a nested list.
 _BOUNDARY = re.compile(rb'\}\s*+,\s*+(?=\{\s*+"(?:ph|cat|name|pid|tid|ts|dur|args|id|s|bp|tts)"\s*:)')
 _ANY_BOUNDARY = re.compile(rb"\}\s*+,\s*+(?=\{)")  # for events that open with another key
+_SEARCHES = ((_BOUNDARY, 1 << 10), (_BOUNDARY, 1 << 13), (_BOUNDARY, 1 << 20), (_ANY_BOUNDARY, 1 << 13))  # last bytes
 _CONTENT = re.compile(r"[^ \t\r\n,]")
 _LONG_EVENT = 1 << 16
 _MOST_MENDED = 20  # in a stretch without boundaries
@@ -34,23 +35,26 @@ class Scanner:
     outside: bytes = b""  # what stands before and after the array
     closed: bool = False
     cut_short: bool = False
+    is_off_course: bool = False  # its pieces are no longer those that a scanner which skipped some would find
     repaired: int = 0
     skipped: int = 0
     _one: Any = field(init=False)
 
-    def batches(self) -> Iterator[list[Any]]:
+    def batches(self, is_wanted: Callable[[int], bool]) -> Iterator[list[Any] | None]:
+        """The events of each piece of the array. One whose number is not wanted gives None, and passes for sound."""
         self._one, many = msgspec.json.Decoder(self.event_type, strict=False), self._list_decoder()
         # Once it has freed a large block, glibc stops handing each chunk's memory back to the system,
         # which would cost a third of the reading time in page faults.
         bytes(1 << 24)
-        held = b""
+        held, numbers = b"", count()
         for chunk in self._array_chunks():
             held += chunk
             if boundary := _last_boundary(held):
                 whole, held = memoryview(held)[: boundary.start() + 1], held[boundary.end() :]
                 try:
-                    yield many.decode(b"".join((b"[", whole, b"]")))
+                    yield many.decode(b"".join((b"[", whole, b"]"))) if is_wanted(next(numbers)) else None
                 except _FAILURES:
+                    self.is_off_course = True
                     events, left = self._salvage(bytes(whole), final=False)
                     held = left + b"," + held if left else held
                     yield events
@@ -58,6 +62,7 @@ class Scanner:
                 self.outside, held = self.outside + held, b""
             LINE_MB.check(len(held) / 1e6)
         if not self.closed:
+            self.is_off_course = True
             yield self._salvage(held, final=True)[0]
 
     def _list_decoder(self) -> Any:
@@ -135,7 +140,7 @@ class Scanner:
 
 
 def _last_boundary(data: bytes) -> re.Match[bytes] | None:
-    for boundary, window in ((_BOUNDARY, 1 << 13), (_BOUNDARY, 1 << 20), (_ANY_BOUNDARY, 1 << 13)):
+    for boundary, window in _SEARCHES:
         if found := list(boundary.finditer(data, max(0, len(data) - window))):
             return found[-1]
     return None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from layerbook.model.arrays import Ints, Mask
+from layerbook.model.arrays import Ints, Mask, distinct_rows
 from layerbook.model.codes import Coded
 from layerbook.model.layers import LARGEST
 from layerbook.model.notes import Note
@@ -93,6 +93,11 @@ class Events:
         _, firsts, codes = np.unique(self.detail[rows], return_index=True, return_inverse=True)
         values = [read(row) for row in rows[firsts].tolist()]
         return [values[code] for code in codes.tolist()]
+
+    def coded_by_args(self, rows: Ints, read: Callable[[int], _Label]) -> Coded[_Label]:
+        """The same as a column."""
+        firsts, codes = distinct_rows(self.detail[rows])
+        return Coded(rows[firsts].tolist(), codes).map(read)
 
     def args(self, row: int) -> dict[str, Any]:
         return self.detail_args(int(self.detail[row]))

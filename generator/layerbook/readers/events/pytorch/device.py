@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from layerbook.model.arrays import NONE, Ints, places_among, through
-from layerbook.model.codes import Coded, numbered
+from layerbook.model.codes import Coded
 from layerbook.model.trace import Calls, RuntimeCalls, RuntimeRole, Scope, Work
 from layerbook.readers.events.core.filling import work_of
 from layerbook.readers.events.core.table import Events
@@ -25,10 +25,10 @@ def device_side(
 ) -> tuple[Work, RuntimeCalls]:
     """`launch` holds each piece of work's place among `api_rows`."""
     work = work_of(events, work_rows, events.where(vocabulary.is_copy)[work_rows])
-    stated_devices = events.each(work_rows, lambda row: events.text(row, "device"))
-    processes = events.coded(work_rows, lambda kind: kind.process).tolist()
-    work.device = numbered(stated or process for stated, process in zip(stated_devices, processes, strict=True))[1]
-    work.occupancy_pct = Coded.of(events.each(work_rows, lambda row: _occupancy(events, row)))
+    stated = events.coded_by_args(work_rows, lambda row: events.text(row, "device"))
+    processes = events.coded(work_rows, lambda kind: kind.process)
+    work.device = processes.unless(stated.where(bool), stated).by_first_use().codes
+    work.occupancy_pct = events.coded_by_args(work_rows, lambda row: _occupancy(events, row))
 
     roles = _roles(events, api_rows, work, launch)
     in_operator = layers.operators.around(events.tracks(api_rows), events.start[api_rows]) != NONE
@@ -51,7 +51,7 @@ def scopes_of_orphans(work: Work, runtime: RuntimeCalls, scopes: Scopes) -> Code
     """Work that no operator launched belongs to the annotations and modules around its launch."""
     orphans = np.flatnonzero((work.call == NONE) & (work.launch != NONE))
     launch = work.launch[orphans]
-    found = Coded.of(scopes.around(runtime.thread[launch], runtime.start[launch], runtime.start[launch])).map(_scope)
+    found = scopes.around(runtime.thread[launch], runtime.start[launch], runtime.start[launch]).map(_scope)
     codes = np.zeros(len(work), np.int64)
     codes[orphans] = found.codes + 1
     return Coded([None, *found.values], codes)

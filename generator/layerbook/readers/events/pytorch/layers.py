@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints, Mask, places_among, through
+from layerbook.model.arrays import NONE, Ints, Mask, distinct_rows, last_place_of, places_among, through
 from layerbook.model.codes import Coded
 from layerbook.model.trace import Calls, Label
 from layerbook.readers.events.core.nesting import Forest
@@ -43,7 +43,6 @@ class _Situation(NamedTuple):
 
 def find_layers(events: Events, operators: Forest, scopes: Scopes, launches: Ints) -> Layers:
     """A layer is an outermost operator once wrappers are opened. `launches` are the events that start GPU work."""
-    names = events.names(operators.rows)
     owner = operators.outermost_of(~_wrappers(events, operators))
     opened = owner == NONE
     # What a wrapper does by itself would otherwise be in no layer.
@@ -53,7 +52,7 @@ def find_layers(events: Events, operators: Forest, scopes: Scopes, launches: Int
     places, call_of = np.flatnonzero(is_call), through(places_among(is_call), owner)
     described = describe_calls(events, operators, places, call_of, opened)
     calls = Calls(
-        label=Coded.of(_situations(events, operators, scopes, names, places)).map(_label),
+        label=_situations(events, operators, scopes, places).map(_label),
         signature=described.map(lambda one: one.signature),
         thread=operators.track[places],
         start=operators.start[places],
@@ -93,32 +92,34 @@ def _do_own_work(events: Events, operators: Forest, launches: Ints) -> Mask:
     return working
 
 
-def _situations(events: Events, operators: Forest, scopes: Scopes, names: list[str], places: Ints) -> list[_Situation]:
-    def paths_of(some: Ints) -> list[Path]:
-        return scopes.around(operators.track[some], operators.start[some], operators.end[some])
+def _situations(events: Events, operators: Forest, scopes: Scopes, places: Ints) -> Coded[_Situation]:
+    """For the operators at `places`."""
+    names = events.coded(operators.rows, lambda kind: kind.name)
+    paths = scopes.around(operators.track, operators.start, operators.end)
+    node_of = operators.outermost_of(names.where(lambda name: name.startswith(DISPATCH)))
+    node, path = node_of[places], paths.codes[places]
+    in_node = node != NONE
 
-    node_of = operators.outermost_of(events.where(lambda kind: kind.name.startswith(DISPATCH))[operators.rows])
-    nodes = np.unique(node_of[node_of != NONE])
-    node_paths = dict(zip(nodes.tolist(), paths_of(nodes), strict=True))
+    # Backward work counts for the module of its forward pass. But a module that is entered within a backward node
+    # is being run again for a checkpoint, and keeps its own name.
+    forward = _forward_operators(events.sequence[operators.rows], operators, node_of, node)
+    path = np.where((forward != NONE) & (path == through(paths.codes, node)), through(paths.codes, forward), path)
 
-    # A backward node carries the sequence number of its forward operator: the last one to have that number.
-    sequence = events.sequence[operators.rows]
-    forward = np.flatnonzero((sequence != NONE) & (node_of == NONE) & (len(nodes) > 0))
+    name, wrapper = names.codes[places], through(names.codes, np.where(in_node, node, operators.parent[places]))
+    firsts, codes = distinct_rows(name, wrapper, in_node, path)
+    texts = [*names.values, ""]  # the last is for NONE
+    distinct = [
+        _Situation(texts[name[row]], texts[wrapper[row]], bool(in_node[row]), paths.values[path[row]])
+        for row in firsts.tolist()
+    ]
+    return Coded(distinct, codes)
+
+
+def _forward_operators(sequence: Ints, operators: Forest, node_of: Ints, nodes: Ints) -> Ints:
+    """A backward node carries the sequence number of its forward operator: the last one to have that number."""
+    forward = np.flatnonzero((sequence != NONE) & (node_of == NONE))
     forward = forward[np.argsort(operators.start[forward], kind="stable")]
-    forward_paths = dict(zip(sequence[forward].tolist(), paths_of(forward), strict=True))
-
-    situations = []
-    columns = (places.tolist(), operators.parent[places].tolist(), node_of[places].tolist(), paths_of(places))
-    for place, parent, node, path in zip(*columns, strict=True):
-        if node == NONE:
-            situations.append(_Situation(names[place], names[parent] if parent != NONE else "", False, path))
-            continue
-        # Backward work counts for the module of its forward pass. But a module that is entered within a backward node
-        # is being run again for a checkpoint, and keeps its own name.
-        if path == node_paths[node]:
-            path = forward_paths.get(int(sequence[node]), path)
-        situations.append(_Situation(names[place], names[node], True, path))
-    return situations
+    return through(forward, last_place_of(through(sequence, nodes), sequence[forward]))
 
 
 def _label(situation: _Situation) -> Label:

@@ -83,7 +83,7 @@ def trace_of_process(events: Events) -> Trace:
         format="pytorch",
         producer="PyTorch profiler",
         calls=layers.calls,
-        operators=operator_table(operators, events.names(operators.rows)),
+        operators=operator_table(operators, events.coded(operators.rows, lambda kind: kind.name)),
         marks=marks,
         work=work,
         runtime=runtime,

@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from layerbook.model.arrays import Ints
+from layerbook.model.arrays import Ints, distinct_rows
+from layerbook.model.codes import Coded
 from layerbook.readers.events.core.nesting import Forest, nest
 from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.pytorch import vocabulary
@@ -29,12 +30,11 @@ class Scopes:
         self._annotation_chains = _chains(events, self._annotations, step_count)
         self._module_chains = _chains(events, self._modules, step_count)
 
-    def around(self, thread: Ints, start: Ints, end: Ints) -> list[Path]:
-        annotations = self._annotations.around(thread, start, end).tolist()
-        modules = self._modules.around(thread, start, end).tolist()
-        innermost = list(zip(annotations, modules, strict=True))
-        paths = {pair: self._merged(*pair) for pair in set(innermost)}
-        return [paths[pair] for pair in innermost]
+    def around(self, thread: Ints, start: Ints, end: Ints) -> Coded[Path]:
+        annotations, modules = self._annotations.around(thread, start, end), self._modules.around(thread, start, end)
+        firsts, codes = distinct_rows(annotations, modules)
+        innermost = list(zip(annotations[firsts].tolist(), modules[firsts].tolist(), strict=True))
+        return Coded(innermost, codes).map(lambda pair: self._merged(*pair))
 
     def _merged(self, annotation: int, module: int) -> Path:
         entered = self._annotation_chains[annotation] + self._module_chains[module]

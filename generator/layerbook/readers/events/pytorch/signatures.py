@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints, Mask
+from layerbook.model.arrays import NONE, Ints, Mask, distinct_rows
 from layerbook.model.batch import Batch
 from layerbook.model.codes import Coded
 from layerbook.model.families import family_of_type
@@ -43,11 +42,10 @@ def describe_calls(events: Events, operators: Forest, places: Ints, call_of: Int
     """For the operators at `places`, which are the calls. Calls that were given the same are described once."""
     rows = operators.rows[places]
     estimates = _estimates_by_call(events, operators, places, call_of)
-    has_formula = events.where(lambda kind: is_arithmetic(kind.name))[rows].tolist()
+    has_formula = events.where(lambda kind: is_arithmetic(kind.name))[rows]
     # A wrapper's inputs say nothing of the work that it does by itself. The detail 0 stands for no arguments.
-    details = np.where(opened[places], 0, events.detail[rows]).tolist()
+    details = np.where(opened[places], 0, events.detail[rows])
 
-    @cache
     def describe(detail: int, found: tuple[Estimate, ...], is_estimated_itself: bool) -> Described:
         inputs = Inputs.of(events.detail_args(detail))
         signature = Signature(input_shape=write_shapes(filter(None, inputs.dims)), precision=inputs.precision)
@@ -63,10 +61,9 @@ def describe_calls(events: Events, operators: Forest, places: Ints, call_of: Int
         )
         return Described(counted, found[0].paging if len(found) == 1 else None)
 
-    nothing = Described()
-    return Coded.of(
-        describe(detail, estimates.get(call, ()), has_formula[call]) if detail else nothing
-        for call, detail in enumerate(details)
+    firsts, codes = distinct_rows(details, estimates.codes, has_formula)
+    return Coded(firsts.tolist(), codes).map(
+        lambda call: describe(int(details[call]), estimates[call], has_formula[call]) if details[call] else Described()
     )
 
 
@@ -83,30 +80,29 @@ def _counted(events: Events, operators: Forest, places: Ints, call_of: Ints) -> 
     return counted
 
 
-def _estimates_by_call(
-    events: Events, operators: Forest, places: Ints, call_of: Ints
-) -> dict[int, tuple[Estimate, ...]]:
+def _estimates_by_call(events: Events, operators: Forest, places: Ints, call_of: Ints) -> Coded[tuple[Estimate, ...]]:
     """Of the outermost operators in each call that have a formula: `linear` counts, and the `addmm` in it does not."""
-
-    @cache
-    def estimate_once(name: str, detail: int) -> Estimate | None:
-        return estimate(name, events.detail_args(detail))
-
     candidates = np.flatnonzero(_counted(events, operators, places, call_of))
-    names = dict(zip(candidates.tolist(), events.names(operators.rows[candidates]), strict=True))
-    parents = operators.parent.tolist()
-    counted: dict[int, Estimate] = {}  # by operator
-    for place, name in names.items():  # parents come before their children
-        above = parents[place]
-        while above != NONE and above not in counted:
-            above = parents[above]
-        # Under autocast an operator calls itself again with the types that it really computes in.
-        calls_itself = above != NONE and above == parents[place] and names[above] == name
-        if (above == NONE or calls_itself) and (
-            found := estimate_once(name, int(events.detail[operators.rows[place]]))
-        ):
-            counted[above if calls_itself else place] = found
-    by_call: dict[int, tuple[Estimate, ...]] = defaultdict(tuple)
-    for place, one in counted.items():
-        by_call[int(call_of[place])] += (one,)
-    return by_call
+    rows = operators.rows[candidates]
+    firsts, codes = distinct_rows(events.kind[rows], events.detail[rows])
+    found = Coded(rows[firsts].tolist(), codes).map(lambda row: estimate(events.of(row).name, events.args(row)))
+    estimate_of = np.full(len(operators), NONE)  # a place among the values of `found`
+    estimate_of[candidates] = np.where(found.where(bool), found.codes, NONE)
+    outermost = operators.outermost_of(estimate_of != NONE)
+    counted = np.flatnonzero(outermost == np.arange(len(operators)))
+
+    # Under autocast an operator calls itself again with the types that it really computes in.
+    inner = np.flatnonzero((estimate_of != NONE) & (outermost == operators.parent))
+    kinds = events.kind[operators.rows]
+    inner = inner[kinds[inner] == kinds[outermost[inner]]]
+    estimate_of[outermost[inner]] = estimate_of[inner]
+
+    # Nearly every call has one at most, so only the others need a loop.
+    call, values = call_of[counted], [(one,) if one else () for one in found.values]
+    by_call = np.full(len(places), len(values))
+    by_call[call] = estimate_of[counted]
+    of_several: dict[int, tuple[Estimate, ...]] = defaultdict(tuple)
+    for place in counted[np.bincount(call)[call] > 1].tolist():
+        of_several[int(call_of[place])] += values[estimate_of[place]]
+    by_call[list(of_several)] = len(values) + 1 + np.arange(len(of_several))
+    return Coded([*values, (), *of_several.values()], by_call).map(lambda estimates: estimates)
