@@ -90,3 +90,20 @@ def simulate(count, body, marked=True):
     """`body` is given the machine and the step's number."""
     machine = Machine()
     return machine.steps(count, lambda number: body(machine, number), marked)
+
+
+def generating(tokens, blocks=12):
+    """A language model with a cache. Its context grows, so no two steps have the same shapes."""
+
+    def body(machine, number):
+        length, context = (1, 64 + number) if number else (64, 64)
+        machine.op("aten::embedding", 5, 5, [[1000, 64], [1, length]])
+        for _ in range(blocks):
+            machine.op("aten::linear", 8, 20, [[1, length, 64], [192, 64]])
+            machine.op("aten::cat", 5, 4, [[1, 4, context, 16]])
+            keys = [1, 4, context, 16]
+            machine.op("aten::scaled_dot_product_attention", 9, 15, [[1, 4, length, 16], keys, keys])
+            machine.op("aten::linear", 8, 20, [[1, length, 64], [64, 64]])
+        machine.item()
+
+    return simulate(tokens, body, marked=False)

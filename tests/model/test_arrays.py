@@ -4,7 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import make_run
-from layerbook.model.arrays import occurrence, places_among, rows_by_group, sums_by_group, through
+from layerbook.model.arrays import (
+    distinct_rows,
+    last_place_of,
+    occurrence,
+    places_among,
+    rows_by_group,
+    running_max_by_group,
+    sums_by_group,
+    through,
+)
 from layerbook.model.codes import Coded
 from layerbook.model.intervals import Intervals
 from layerbook.model.stored.packing import pack, unpack
@@ -49,3 +58,17 @@ def test_a_misspelt_column_is_an_error():
         with pytest.raises(KeyError, match="gpu_ms"):
             ask("gpu_ms")
     assert not run.has("gpu_us")
+
+
+def test_distinct_rows_go_by_first_use():
+    firsts, codes = distinct_rows(np.array([7, 5, 7, 7]), np.array([True, True, True, False]))
+    assert (firsts.tolist(), codes.tolist()) == ([0, 1, 3], [0, 1, 0, 2])
+
+
+def test_a_running_maximum_starts_anew_in_each_group():
+    found = running_max_by_group(np.array([4.0, 1, 2, 3, 0, 5]), np.array([0, 0, 0, 0, 1, 1]))
+    assert found.tolist() == [4, 4, 4, 4, 0, 5]
+
+
+def test_the_last_place_of_an_id_is_found_but_never_none():
+    assert last_place_of(np.array([7, 9, -1]), np.array([7, -1, 7])).tolist() == [2, -1, -1]

@@ -9,7 +9,7 @@ from layerbook.analysis.compare.result import LayerChange
 from layerbook.build import build_site
 from layerbook.report.addresses import model_folder, run_folder
 from layerbook.report.comparison.words import shape_change
-from simulation import Machine
+from simulation import Machine, generating
 
 HEADER = "name,type,time (us)\n"
 
@@ -99,3 +99,9 @@ def test_pages_without_a_navigation_lead_to_the_search(tmp_path):
     site = build_site(write(tmp_path, {"net.csv": TABLE}))
     for folder in ("", run_folder("net.csv"), model_folder("net")):
         assert 'find/index.html">Find a layer' in text(site, folder)
+
+
+def test_a_long_generation_keeps_its_pages_small(tmp_path):
+    site = build_site(write(tmp_path, {"net.json": generating(500).trace()}))
+    assert len(column(site, "steps", "step_us", run_folder("net.json"))) == 500
+    assert max(len(content) for name, content in site.files.items() if name.startswith("runs/")) < 2_000_000

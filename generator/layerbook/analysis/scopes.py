@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import takewhile
 
 from layerbook.analysis.totals import times
@@ -47,6 +48,12 @@ def scope_paths(run: Run) -> tuple[list[Path], str]:
         return [(*path, name) for path, name in zip(paths, own, strict=True)], "/"
     if run.rows != "layer" or run.format in _NAMED_AFTER_OPERATORS:
         return [(name,) for name in names], "/"
+    return _paths_in(tuple(names))
+
+
+@lru_cache(maxsize=16)  # findings and the page both ask, and the runs of one model share their names
+def _paths_in(full_names: tuple[str, ...]) -> tuple[list[Path], str]:
+    names = list(full_names)
     # A fused layer stands where its first part does. TFLite puts the names of its outputs in brackets.
     if _FUSED.search(joined := "\n".join(names)) or "[" in joined:
         names = [_FUSED.split(name.removeprefix("["), maxsplit=1)[0] or name for name in names]

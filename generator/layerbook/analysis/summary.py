@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 
 from msgspec import Struct, structs
 
@@ -33,7 +34,7 @@ class TopFinding(Struct):
     predicted_share: float | None = None  # of the step that would be left without its cause
 
 
-class Summary(Struct):
+class Summary(Struct, dict=True):
     path: str
     basis: Basis
     rows: RowKind
@@ -83,7 +84,7 @@ class Summary(Struct):
         """For a language model that decodes, these are tokens."""
         return (self.serving and self.serving.tokens_per_s) or self.totals.inputs_per_s
 
-    @property
+    @cached_property
     def configuration(self) -> Configuration:
         return Configuration.of(self.facts)
 

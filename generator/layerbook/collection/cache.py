@@ -41,8 +41,11 @@ def file_digest(path: Path) -> str:
 
 @lru_cache(maxsize=16_384)
 def _hashed(path: Path, state: tuple[int, ...]) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    summed = hashlib.sha256()  # `hashlib.file_digest` sets up a buffer that costs more than a small file does
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 16):
+            summed.update(block)
+    return summed.hexdigest()
 
 
 @cache

@@ -58,7 +58,7 @@ def _clean_run(run: Run) -> None:
     """A table's own extra columns are its author's choice, and stay as they are."""
     for key, values in run.columns.items():
         if key in COLUMNS and values.dtype == object:
-            run.columns[key] = np.array(list(map(_cleaned, values)), dtype=object)
+            run.columns[key] = np.array([text and public_name(text) for text in values.tolist()], dtype=object)
     for kernel in run.kernel_rows:
         kernel.name = public_name(kernel.name)
     for part in run.layer_kernels:

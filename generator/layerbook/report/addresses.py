@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from functools import lru_cache
 from typing import Literal
 
 from layerbook.model.kinds import kinds_of
@@ -20,6 +21,7 @@ PICKER = "compare"
 Against = Literal["baseline", "previous"]
 
 
+@lru_cache(maxsize=16_384)
 def _slug(text: str) -> str:
     """Readable and safe on any file system. The hash keeps apart names that differ only in case or punctuation."""
     readable = re.sub(r"[^a-z0-9_]+", "-", text.lower())[-80:].strip("-")

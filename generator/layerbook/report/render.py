@@ -35,9 +35,7 @@ _MAY_BE_ACTIVE = re.compile(
 
 
 def escape(value: object) -> Markup:
-    if isinstance(value, Markup):
-        return value
-    return _escaped(str(value))
+    return value if isinstance(value, Markup) else _escaped(str(value))
 
 
 @lru_cache(maxsize=10_000)

@@ -18,6 +18,7 @@ SHARE = Column("share_pct", "Share", "pct", "Of the sum of all layers' time, whi
 
 
 Mark = Literal["best", "doubted"]
+_SHORT_BELOW, _SHORT_DECIMALS = 1e7, 5  # twelve digits in all
 _LIKELY_FIGURES = ("change_us", "change_pct", "mean_us", "duration_us", "time_us", "step_us")
 
 
@@ -162,8 +163,17 @@ def _plain(values: Sequence[Any] | np.ndarray[Any, Any]) -> list[Any]:
     """Python values with None for NaN, and without the digits that only floating point put there."""
     if not isinstance(values, np.ndarray):
         return [_short(value) if isinstance(value, float) else value for value in values]
-    plain: list[Any] = values.tolist()
-    return list(map(_short, plain)) if values.dtype.kind == "f" else plain
+    if values.dtype.kind != "f":
+        return list(values.tolist())
+    # Most are whole or short already, and numpy finds those at once.
+    is_small = np.abs(values) < _SHORT_BELOW
+    small = np.where(is_small, values, 0)
+    is_whole = is_small & (small == np.floor(small))
+    needs_work = ~(is_small & (small == small.round(_SHORT_DECIMALS)))
+    plain = values.astype(object)
+    plain[is_whole] = small[is_whole].astype(np.int64)
+    plain[needs_work] = list(map(_short, values[needs_work].tolist()))
+    return list(plain.tolist())
 
 
 def _short(value: float) -> float | None:

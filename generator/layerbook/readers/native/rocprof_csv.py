@@ -18,6 +18,7 @@ from layerbook.readers.source import Source
 from layerbook.readers.text.grid import Row, find_grid, find_header
 from layerbook.readers.text.sheet import Sheet, squeezed
 
+_SIGNS = ("timestamp", "duration", "product")  # far quicker to look for than the pattern
 _HINT = re.compile(r"(?i)start[ _]?timestamp|total[ _]?duration[ _]?ns|product[ _]?name")
 # Each file by the titles that it must have.
 _FILES = {
@@ -41,7 +42,9 @@ def _is_header(titles: list[str]) -> bool:
 
 
 def recognise(source: Source) -> bool:
-    return bool(_HINT.search(source.text.head) and find_header(source.text.lines, _HINT, _is_header))
+    return source.text.mentions(*_SIGNS) and bool(
+        _HINT.search(source.text.head) and find_header(source.text.lines, _HINT, _is_header)
+    )
 
 
 def _sheet(source: Source) -> Sheet | None:

@@ -45,7 +45,7 @@ def _lists_of_nodes(document: Any) -> list[list[Any]]:
 
 
 def is_benchmark_report(source: Source) -> bool:
-    return bool(re.search(r"(?m)^target device[;,]", source.text.head))
+    return "target device" in source.text.head and bool(re.search(r"(?m)^target device[;,]", source.text.head))
 
 
 def benchmark_beside(source: Source) -> Benchmark:

@@ -33,7 +33,7 @@ def add(run: Run, totals: Totals, widgets: Widgets) -> None:
             key in ("gpu_us", "type") and values == run.values("name" if key == "type" else run.time_key)
         )
         hidden = key not in ("index", "duration_us", "mean_us") and (says_nothing or _hidden_at_first(run, key))
-        table.add(column_of(run, key), values, hidden=hidden)
+        table.add(column_of(run, key), run.columns[key], hidden=hidden)
         if key == run.time_key:
             table.add(SHARE, shares_pct(run.numbers(key), totals.layers_us).round(4))
     widgets.tables["layers"] = table
