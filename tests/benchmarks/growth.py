@@ -39,7 +39,7 @@ def measure_tokens(ours, work):
         apart(write_generation, file, tokens)
     few, many = in_turns([partial(measure, [ours / "layerbook", "show", file], work) for file in files.values()], 3)
     print(f"show on 50 tokens: {few}; on 500: {many}")
-    row("time of ten times the tokens", many.seconds / few.seconds, 11)
+    row("time of ten times the tokens", many.over(few), 11)
     without_cache([ours / "layerbook", "generate", files[500], "-o", "out"], work)
     row("MB of its page's data", max(file.stat().st_size for file in work.glob("out/runs/**/data.js")) / 1e6, 2)
 

@@ -12,6 +12,11 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     seconds: float
     mb: float  # the most that the largest process held
+    rounds: tuple = ()  # the seconds of each, where this is a median
+
+    def over(self, other):
+        """The median ratio of two jobs' times in the same round. A busy spell changes that far less than the times."""
+        return median(own / theirs for own, theirs in zip(self.rounds, other.rounds, strict=True))
 
     def __str__(self):
         return f"{self.seconds:.2f} s, {self.mb:,.0f} MB"
@@ -28,14 +33,20 @@ def measure(command, work):
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment, cwd=work)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise FailedError(f"{command[0]} failed: {(work / 'last.log').read_text(errors='replace')[-200:].strip()}")
+        raise FailedError(
+            f"{command[0]} failed: {(work / 'last.log').read_text(errors='replace').strip().splitlines()[-1:]}"
+        )
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1000)
 
 
 def in_turns(jobs, rounds):
     """The median cost of each job. They take turns, so that a busy spell strikes all alike."""
     by_round = [[job() for job in jobs] for _ in range(rounds)]
-    return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*by_round, strict=True)]
+    medians = []
+    for costs in zip(*by_round, strict=True):
+        seconds = tuple(cost.seconds for cost in costs)
+        medians.append(Cost(median(seconds), median(cost.mb for cost in costs), seconds))
+    return medians
 
 
 def installed(folder, *installs):

@@ -39,7 +39,7 @@ def measure_zoo(archive, ours, work):
     jobs += [partial(build, name, fresh=fresh) for name, fresh in (("tenth", True), ("zoo", True), ("zoo", False))]
     plain, tenth, first, again = in_turns(jobs, 3)
     print(f"The zoo. {len(tables):,} one-line pages: {plain}; first build: {first}; with one more trace: {again}")
-    row("first build over those pages", first.seconds / plain.seconds, 5)
-    row("rebuild over those pages", again.seconds / plain.seconds, 2.5)
+    row("first build over those pages", first.over(plain), 5)
+    row("rebuild over those pages", again.over(plain), 2.5)
     row("the site's MB", sizes["zoo"], 200)
-    row("time of ten times the runs", first.seconds / tenth.seconds, 11)
+    row("time of ten times the runs", first.over(tenth), 11)

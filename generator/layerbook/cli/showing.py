@@ -8,21 +8,21 @@ import click
 
 from layerbook.cli import output
 from layerbook.cli.targets import load_target
-from layerbook.collection.batch import load_cached
 from layerbook.collection.discovery import printable_path
 from layerbook.collection.loader import blamed_on, of_kind
 from layerbook.model.errors import Problem
+from layerbook.model.run import Run
 from layerbook.reduce.whole_file import with_whole_file
-from layerbook.survey import FoundJob
 
 
 def show_path(path: Path, kind: str | None, *, as_json: bool, as_markdown: bool) -> None:
     target = load_target(path)
-    found, run = (target, target.typical_run()) if isinstance(target, FoundJob) else (None, target)
+    found, run = (None, target) if isinstance(target, Run) else (target, target.typical_run())
     job = found.job if found else None
     with blamed_on(printable_path(path)):
         run = of_kind(run, kind)
     if as_json:
+        from layerbook.collection.batch import load_cached
         from layerbook.report.run_json import run_json
 
         is_merged = found and found.entries[0].part_count > 1

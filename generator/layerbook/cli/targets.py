@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from layerbook.analysis.timing.scales import Scale
 from layerbook.cli.output import warn
@@ -12,8 +13,9 @@ from layerbook.collection.loader import entry_of_file, list_entries, run_of
 from layerbook.model.errors import TraceError
 from layerbook.model.run import Run
 from layerbook.model.units import listed
-from layerbook.progress import progress_bars
-from layerbook.survey import FoundJob, survey
+
+if TYPE_CHECKING:
+    from layerbook.survey import FoundJob
 
 
 def load_target(path: Path, scales: tuple[Scale, ...] = ()) -> Run | FoundJob:
@@ -22,11 +24,18 @@ def load_target(path: Path, scales: tuple[Scale, ...] = ()) -> Run | FoundJob:
         return job_in_folder(path, scales)
     with entry_of_file(path) as entry:
         reading = entry.read()
-        jobs = survey([entry], scales=scales).jobs if len(reading) > 1 else []
-        return jobs[0] if jobs else run_of(reading[0], entry)
+        if len(reading) > 1:
+            from layerbook.survey import survey  # here and below: a single run should not wait for these imports
+
+            if jobs := survey([entry], scales=scales).jobs:
+                return jobs[0]
+        return run_of(reading[0], entry)
 
 
 def job_in_folder(folder: Path, scales: tuple[Scale, ...] = ()) -> FoundJob:
+    from layerbook.progress import progress_bars
+    from layerbook.survey import survey
+
     listing = list_job(folder)
     entries, problems = list_entries(listing)
     with progress_bars() as progress:

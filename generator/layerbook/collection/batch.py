@@ -20,8 +20,8 @@ from layerbook.model import stored
 from layerbook.model.errors import CompanionError, NotATraceError, Problem, TraceError
 from layerbook.model.limits import JOBS_VARIABLE, LIMITS
 from layerbook.model.privacy import public_name
+from layerbook.model.reading import Reading
 from layerbook.model.run import Run
-from layerbook.model.stored import Reading
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # what is being done, how many items are done, and of how many

@@ -54,7 +54,11 @@ def repository_root(file: Path) -> Path:
 
 
 def _is_plain_file(path: Path) -> bool:
-    return not _PLAINLY_NO_TRACE.fullmatch(path.name) and path.is_file() and leads_into(path, path.parent)
+    return (
+        not _PLAINLY_NO_TRACE.fullmatch(path.name)
+        and path.is_file()
+        and (not path.is_symlink() or leads_into(path, path.parent))
+    )
 
 
 def _may_hold_traces(folder: Path) -> bool:

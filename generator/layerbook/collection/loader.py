@@ -22,8 +22,8 @@ from layerbook.model.checks import first_fault
 from layerbook.model.errors import CompanionError, NeedsExportError, NotATraceError, Problem, SiteError, TraceError
 from layerbook.model.facts import Fact, Facts, facts_from
 from layerbook.model.notes import Code, Note
+from layerbook.model.reading import Reading
 from layerbook.model.run import Run
-from layerbook.model.stored import Reading
 from layerbook.model.trace import Trace
 from layerbook.model.units import human
 from layerbook.readers.source import Source

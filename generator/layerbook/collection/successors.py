@@ -6,11 +6,12 @@ from pathlib import Path
 
 from layerbook.collection.names import bare_name
 from layerbook.model.errors import TraceError
-from layerbook.readers import export
 from layerbook.readers.source import Source
 
 
 def is_export(file: Path) -> bool:
+    from layerbook.readers import export  # its schema is slow to import, and few folders have a file left behind
+
     try:
         return file.is_file() and export.recognise(Source(file))
     except (TraceError, OSError):

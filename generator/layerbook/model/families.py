@@ -95,6 +95,7 @@ _IN_A_LOOP = WordTable(
 )
 
 
+@lru_cache(maxsize=65_536)
 def known_family(operator: str) -> str | None:
     """None where the name says nothing. `other` is for work that is known, and fits no family."""
     if fused := _INDUCTOR.match(operator):

@@ -85,6 +85,7 @@ def _demangled(name: str) -> str:
     return f"{'::'.join(own)}<{', '.join(arguments)}>" if own else name
 
 
+@lru_cache(maxsize=16_384)  # both the name and the family ask
 def _telling_argument(parts: _Parts) -> str | None:
     if not _GENERIC.search(parts.function):
         return None

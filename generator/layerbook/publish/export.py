@@ -10,13 +10,14 @@ from layerbook.collection.loader import Entry, given_facts
 from layerbook.collection.names import is_default_name
 from layerbook.model import stored
 from layerbook.model.errors import TraceError
+from layerbook.model.reading import Reading
 from layerbook.model.run import Run
 from layerbook.model.trace import Trace
 from layerbook.readers import export as export_reader
 from layerbook.readers.source import Source
 
 
-def export(reading: stored.Reading, out: Path) -> int:
+def export(reading: Reading, out: Path) -> int:
     """Write the export whole or not at all, over nothing but an earlier export. Gives its size."""
     content = stored.encode(reading) + b"\n"
     if out.suffix == ".gz":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from layerbook.model import stored
+from layerbook.model.reading import Reading
 from layerbook.readers.source import Source
 
 _MARK = re.compile(rf'"{stored.MARK}"\s*:')
@@ -17,5 +18,5 @@ def recognise(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> stored.Reading:
+def read(source: Source) -> Reading:
     return stored.decode(source.text.raw)

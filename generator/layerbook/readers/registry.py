@@ -8,8 +8,8 @@ from typing import Protocol, cast
 
 from layerbook.model.checks import first_fault, is_valid_fact
 from layerbook.model.errors import TraceError
+from layerbook.model.reading import Reading
 from layerbook.model.run import Run
-from layerbook.model.stored import Reading
 from layerbook.readers.cleaning import clean_names
 from layerbook.readers.source import Source
 

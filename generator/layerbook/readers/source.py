@@ -18,7 +18,7 @@ from layerbook.readers.text.view import TextView
 # isal does the same twice as fast, but is not built for every processor.
 zlib: Any = import_module("isal.isal_zlib" if find_spec("isal") else "zlib")
 
-CHUNK_BYTES = 1 << 19  # small enough for a chunk's events to stay in the processor's cache
+CHUNK_BYTES = 1 << 18  # small enough for a chunk's events to stay in the processor's cache
 _GZIP_SIGN = b"\x1f\x8b"
 _HEAD_BYTES = 1 << 16
 _ANY_PACKING_BYTES = 32_000_000

@@ -110,7 +110,9 @@ def _in_order(layers: Ints, calls: Ints) -> Ints:
 
 def _free(matched: Ints, layer_count: int) -> tuple[Ints, Ints]:
     """The layers and the calls that have no partner yet."""
-    return np.setdiff1d(np.arange(layer_count), matched), np.flatnonzero(matched == NONE)
+    return np.flatnonzero(np.bincount(matched[matched != NONE], minlength=layer_count) == 0), np.flatnonzero(
+        matched == NONE
+    )
 
 
 def _with_left_over(matched: Ints, layer_key: Ints, key: Ints) -> Ints:

@@ -95,9 +95,11 @@ class DeviceReplay:
         for turn in self._order:
             if turn >= 0:
                 waits_before, needs = self._chains[turn]
+                freed, launched = -math.inf, begins[turn] + delays[waits_before]
                 for earlier, lag_ns in needs:
-                    free[turn] = max(free[turn], ends[earlier] + lag_ns)
-                ends[turn] = max(free[turn], begins[turn] + delays[waits_before]) + lengths[turn]
+                    if ends[earlier] + lag_ns > freed:  # twice as fast as `max`
+                        freed = ends[earlier] + lag_ns
+                free[turn], ends[turn] = freed, (freed if freed > launched else launched) + lengths[turn]
             else:  # a wait, counted from the end of their lists
                 done = max(ends[chain] - skew for chain, skew in self._awaited[turn])
                 delays.append(delays[-1] + patiences[turn] * max(0.0, done - wait_starts[turn] - delays[-1]))

@@ -87,7 +87,8 @@ class Replay:
         timeline, stepping = self.timeline, self.timeline.stepping
         slice_ns = self.host_slices_ns(change)
         # When the host would reach each cut, if it never had to wait.
-        unhindered: Floats = np.append(0.0, np.cumsum(slice_ns))
+        unhindered: Floats = np.zeros(len(timeline.cuts))
+        np.cumsum(slice_ns, out=unhindered[1:])
         if not self._trace.has_kernels:
             begin, finish = (np.take(unhindered, timeline.cut_at(ends)) for ends in (stepping.begin, stepping.finish))
             return float((finish - begin)[timeline.steady].mean()) / 1000
@@ -96,7 +97,7 @@ class Replay:
 
     def least_step_us(self, slice_ns: Floats) -> float:
         """A lead that the host had before the steady steps would otherwise pay for a slow host for ever."""
-        return min(float(slice_ns[self.changeable].sum() / self.timeline.steady.sum()) / 1000, self.recorded_us)
+        return min(float(slice_ns.sum(where=self.changeable) / self.timeline.steady.sum()) / 1000, self.recorded_us)
 
     def patience(self, change: Change) -> Floats:
         """The factor on each wait. Only those that the program asked for, in steady steps, can be done without."""
@@ -114,8 +115,15 @@ class Replay:
             factor = factor * change.slices
         if change.calls is not None:
             factor = factor * self._factors_of_host_calls(change.calls)
-        scaled: Floats = np.where(self.blocked, 0.0, np.where(self.changeable, factor, 1.0) * self.timeline.slice_ns)
+        fixed_ns, changeable_ns = self._slices_ns
+        scaled: Floats = fixed_ns + factor * changeable_ns
         return scaled
+
+    @cached_property
+    def _slices_ns(self) -> tuple[Floats, Floats]:
+        """The host's own time in each slice, as that which no change touches and the rest."""
+        own_ns = np.where(self.blocked, 0.0, self.timeline.slice_ns)
+        return np.where(self.changeable, 0.0, own_ns), np.where(self.changeable, own_ns, 0.0)
 
     @cached_property
     def _computing(self) -> tuple[Ints, Ints, Ints]:

@@ -51,7 +51,8 @@ class Timeline:
 
     def us_by_step(self, slices: Mask) -> Floats:
         """The time of some slices within each step."""
-        running = np.append(0, np.cumsum(self.slice_ns * slices))
+        running = np.zeros(len(self.cuts), np.int64)
+        np.cumsum(self.slice_ns * slices, out=running[1:])
         within: Ints = running[self.cut_at(self.stepping.finish)] - running[self.cut_at(self.stepping.begin)]
         return within / 1000
 

@@ -5,6 +5,6 @@ that it stores: those may change freely. Add optional fields as needed; for any 
 reading the older documents.
 """
 
-from layerbook.model.stored.document import MARK, Reading, decode, encode
+from layerbook.model.stored.document import MARK, decode, encode
 
-__all__ = ["MARK", "Reading", "decode", "encode"]
+__all__ = ["MARK", "decode", "encode"]

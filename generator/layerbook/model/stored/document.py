@@ -8,6 +8,7 @@ from msgspec import Struct
 from layerbook.model.checks import first_fault
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import EVENTS
+from layerbook.model.reading import Reading
 from layerbook.model.run import Run
 from layerbook.model.stored.format_1 import migrated
 from layerbook.model.stored.runs import StoredRun, restore_run, store_run
@@ -16,9 +17,6 @@ from layerbook.model.trace import Trace
 
 VERSION = 2
 MARK = "layerbook_export"
-
-# What one file holds: a trace for each process, or the run of a table.
-Reading = list[Trace] | list[Run]
 
 
 class _Versioned(Struct):

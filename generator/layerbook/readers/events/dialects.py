@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from functools import partial
-from typing import Protocol
+from importlib import import_module
+from typing import Protocol, cast
 
 from layerbook.model.errors import TraceError
 from layerbook.model.trace import Trace
-from layerbook.readers.events import chrome, mxnet, onnxruntime, pytorch, tensorflow1, xprof
+from layerbook.readers.events import pytorch
 from layerbook.readers.events.core.decode import decode_events
 from layerbook.readers.events.core.table import Beside, Events
+from layerbook.readers.events.pytorch import counters
 from layerbook.readers.source import Source
 
 
@@ -23,7 +25,7 @@ class Dialect(Protocol):
     def traces(self, events: Events) -> list[Trace]: ...
 
 
-DIALECTS: tuple[Dialect, ...] = (onnxruntime, pytorch, tensorflow1, xprof, mxnet, chrome)
+DIALECTS = ("onnxruntime", "pytorch", "tensorflow1", "xprof", "mxnet", "chrome")
 
 _KINETO = re.compile(r'\s*\{\s*"schemaVersion"')
 _SIGNS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"\w"|"schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties"')
@@ -41,8 +43,12 @@ def recognise(source: Source) -> bool:
 
 def read(source: Source) -> list[Trace]:
     # Each argument that is asked for slows every event down, and Kineto says at its start who wrote it.
-    possible = (pytorch,) if _KINETO.match(source.text.head) else DIALECTS
-    events = decode_events(source, [key for dialect in possible for key in dialect.ARGUMENTS])
+    names = ("pytorch",) if _KINETO.match(source.text.head) else DIALECTS
+    possible = [cast(Dialect, import_module(f"layerbook.readers.events.{name}")) for name in names]
+    wanted = [key for dialect in possible for key in dialect.ARGUMENTS]
+    events = decode_events(source, wanted)
+    if counters.has_counters(events):  # so few traces do that it pays to read those twice
+        events = decode_events(source, [*wanted, *counters.ARGUMENTS])
     arguments = pytorch.CAPTURE_ARGUMENTS
     events.captures = tuple(Beside(one.name, partial(decode_events, one, arguments)) for one in source.captures)
     if not any(kind.phase == "X" for kind in events.kinds):

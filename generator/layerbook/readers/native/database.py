@@ -12,7 +12,6 @@ from layerbook.model.errors import TraceError
 from layerbook.model.limits import EVENTS, LINE_MB, QUERY_SECONDS
 from layerbook.readers.source import Source
 
-SIGNATURE = b"SQLite format 3\0"
 _BATCH = 500  # of rows to fetch, or of ids to ask for
 _INSTRUCTIONS = 100_000  # between two looks at the clock
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from layerbook.model.errors import NotATraceError, TraceError
 from layerbook.model.trace import Trace
-from layerbook.readers.native import nsys_export, rocpd
-from layerbook.readers.native.database import SIGNATURE, open_database
 from layerbook.readers.source import Source
 
+_SIGNATURE = b"SQLite format 3\0"
 # By a table that only they have.
 _NOT_READ = {
     "StringTable": "nvprof's database; export it with `nvprof -i FILE --csv --log-file kernels.csv`",
@@ -17,10 +16,14 @@ _NOT_READ = {
 
 
 def recognise(source: Source) -> bool:
-    return source.head.startswith(SIGNATURE)
+    return source.head.startswith(_SIGNATURE)
 
 
 def read(source: Source) -> list[Trace]:
+    # Every file is offered to this reader first, so what only a database needs is imported here.
+    from layerbook.readers.native import nsys_export, rocpd
+    from layerbook.readers.native.database import open_database
+
     with open_database(source) as database:
         for producer in (nsys_export, rocpd):
             if producer.recognise(database):

@@ -147,7 +147,7 @@ def _times(events: list[Any]) -> tuple[Ints, Ints, Mask]:
     possible = (np.abs(start_us) < _LATEST_US) & (duration_us >= 0) & (duration_us < _LATEST_US)
     start_us, duration_us = np.where(possible, start_us, 0), np.where(possible, duration_us, 0)
     whole_us = np.floor(start_us)
-    if any(isinstance(stamp, Decimal) for stamp in stamps[-1:] + stamps[:50]):
+    if isinstance(next(filter(None, stamps), None), Decimal):
         exact = [int(stamp * 1000) if known else 0 for stamp, known in zip(stamps, possible.tolist(), strict=True)]
         start = np.array(exact, dtype=np.int64)
     elif ((start_us >= _EXACT_BELOW_US) & ((start_us != whole_us) | (duration_us != np.floor(duration_us)))).any():

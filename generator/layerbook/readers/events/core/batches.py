@@ -20,7 +20,7 @@ from layerbook.readers.events.core.batch import Batch, Columns, Numbering, batch
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.events.core.sharing import Helpers, IsOwn
 
-FIRST_SHARED_PIECE = 4  # a shorter file is read before a helper would have caught up
+FIRST_SHARED_PIECE = 6  # a shorter file is read before a helper would have caught up
 
 
 class _Parcel(msgspec.Struct, array_like=True):

@@ -38,9 +38,10 @@ class Forest:
     def around(self, track: Ints, start: Ints, end: Ints | None = None) -> Ints:
         """For each moment or stretch, the innermost span that holds it on its thread, or -1."""
         found = np.full(len(start), -1)
-        for one in np.intersect1d(track, self.track):
-            first, last = np.searchsorted(self.track, [one, one + 1])
-            asked = track == one
+        bounds = _bounds_of_tracks(self.track)
+        for place in np.flatnonzero(np.isin(self.track[bounds[:-1]], track)).tolist():
+            first, last = bounds[place : place + 2]
+            asked = track == self.track[first]
             latest = np.searchsorted(self.start[first:last], start[asked], side="right") - 1
             found[asked] = np.where(latest >= 0, latest + first, -1)
         reach = start if end is None else np.maximum(start, end - _ROUNDING_NS)
@@ -52,30 +53,48 @@ class Forest:
 
     def outermost_of(self, chosen: Mask) -> Ints:
         """For each span, the outermost chosen one among itself and its ancestors, or -1."""
-        owners, ancestors = np.where(chosen, np.arange(len(self)), -1), self.parent
-        while (ancestors >= 0).any():  # each round looks twice as far up
-            above = through(owners, ancestors)
-            owners, ancestors = np.where(above >= 0, above, owners), through(ancestors, ancestors)
+        owners, ancestors = np.where(chosen, np.arange(len(self)), -1), self.parent.copy()
+        pending = np.arange(len(self))
+        while len(pending := pending[ancestors[pending] >= 0]):  # each round looks twice as far up
+            above = owners[ancestors[pending]]
+            owners[pending] = np.where(above >= 0, above, owners[pending])
+            ancestors[pending] = ancestors[ancestors[pending]]
         return owners
 
 
 def nest(events: Events, rows: Ints) -> Forest:
-    track, start, end = events.tracks(rows), events.start[rows], events.end[rows]
-    # Of two spans with equal times, the one that was entered first is the parent; failing that, the name decides.
-    names = np.argsort(sorted(range(len(events.kinds)), key=lambda kind: events.kinds[kind].name))
-    order = np.lexsort((names[events.kind[rows]], events.serial[rows], -end, start, track))
-    rows, track, start = rows[order], track[order], start[order]
-    parent, end, total = _parents(track, start, end[order])
+    rows = _in_order(events, rows)
+    track, start = events.tracks(rows), events.start[rows]
+    parent, end, total = _parents(track, start, events.end[rows])
     nested = parent >= 0
     children = np.zeros(len(rows), np.int64)
     np.add.at(children, parent[nested], total[nested])
     return Forest(rows, track, start, end, parent, total, total - children)
 
 
+def _in_order(events: Events, rows: Ints) -> Ints:
+    """By thread and start. Of spans that start together, the longest comes first, or else that entered first."""
+    track, start = events.tracks(rows), events.start[rows]
+    order = np.lexsort((start, track))
+    rows, track, start = rows[order], track[order], start[order]
+    is_repeat = np.append(False, (start[1:] == start[:-1]) & (track[1:] == track[:-1]))[: len(rows)]
+    tied = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
+    # Failing all that, the name decides, and never the order in the file.
+    names = np.argsort(sorted(range(len(events.kinds)), key=lambda kind: events.kinds[kind].name))
+    some, tie = rows[tied], np.cumsum(~is_repeat[tied])
+    rows[tied] = some[np.lexsort((names[events.kind[some]], events.serial[some], -events.end[some], tie))]
+    return rows
+
+
+def _bounds_of_tracks(track: Ints) -> Ints:
+    """Where each begins, and where the last ends: `[4, 4, 7]` gives `[0, 2, 3]`."""
+    return np.flatnonzero(np.diff(track, prepend=NONE, append=NONE))
+
+
 def _parents(track: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints, Ints]:
     """Each span's parent, its end within that parent, and the time that counts as its own or its children's."""
     parent, is_settled = np.full(len(start), NONE), np.zeros(len(start), bool)
-    bounds = np.flatnonzero(np.diff(track, prepend=NONE, append=NONE))
+    bounds = _bounds_of_tracks(track)
     for place in np.flatnonzero(np.diff(bounds) >= MANY_SPANS).tolist():
         first, last = bounds[place : place + 2]
         within, is_settled[first:last] = _parents_by_depth(start[first:last], end[first:last])

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 from layerbook.model.arrays import Ints, Mask, distinct_rows
@@ -18,6 +20,9 @@ from layerbook.readers.text.jsontext import without_lone_surrogates
 
 _Value = TypeVar("_Value")
 _Label = TypeVar("_Label", bound=Hashable)
+
+
+_DETAIL = msgspec.json.Decoder(dict[str, Any])
 
 
 class Kind(NamedTuple):
@@ -65,7 +70,8 @@ class Events:
 
     def spans(self, test: Callable[[Kind], object]) -> Ints:
         """The spans of the kinds that pass a test, by start."""
-        rows = np.flatnonzero(self.where(lambda kind: kind.phase == "X" and test(kind)))
+        passes = np.array([kind.phase == "X" and bool(test(kind)) for kind in self.kinds], dtype=bool)
+        rows = np.flatnonzero(passes[self.kind] if passes.any() else passes)
         return rows[np.argsort(self.start[rows], kind="stable")]
 
     def tracks(self, rows: Ints) -> Ints:
@@ -134,6 +140,8 @@ class Events:
 
 
 def _decode_detail(detail: bytes) -> dict[str, Any]:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # far quicker, but less forgiving
+        return _DETAIL.decode(detail)
     try:
         decoded: dict[str, Any] = json.loads(without_lone_surrogates(detail.decode(errors="replace")), strict=False)
     except (ValueError, RecursionError):

@@ -8,7 +8,7 @@ from layerbook.model.arrays import NONE, sums_by_group
 from layerbook.model.codes import Coded
 from layerbook.model.notes import Code, Note
 from layerbook.model.trace import Trace
-from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.events.pytorch import vocabulary
 from layerbook.readers.events.pytorch.layers import Layers
 
@@ -20,9 +20,17 @@ _FLOP_WEIGHTS = {
 ARGUMENTS = tuple(_FLOP_WEIGHTS)
 
 
+def has_counters(events: Events) -> bool:
+    return any(map(_is_range, events.kinds))
+
+
+def _is_range(kind: Kind) -> bool:
+    return kind.category == "cuda_profiler_range"
+
+
 def add_counted_flops(trace: Trace, events: Events, layers: Layers) -> None:
     """In counter mode each launch has one range, in the same order, but the ranges' times mean nothing."""
-    ranges = events.spans(lambda kind: kind.category == "cuda_profiler_range")
+    ranges = events.spans(_is_range)
     if not len(ranges):
         return
     text = "It was recorded with CUPTI's counters, which slow every launch: its times are not those of a normal run."

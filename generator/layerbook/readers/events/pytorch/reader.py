@@ -35,7 +35,6 @@ ARGUMENTS = (
     *serving.ARGUMENTS,
     *device.ARGUMENTS,
     *memory.ARGUMENTS,
-    *counters.ARGUMENTS,
     *collectives.ARGUMENTS,
 )
 
@@ -227,7 +226,7 @@ def _notes(events: Events, *, has_marks: bool, has_modules: bool) -> list[Note]:
             "The model ran on a GPU, but no kernels were recorded: GPU time is unknown, and these times are the host's."
         )
         notes.append(Note(Code.NO_KERNELS, f"{text} Record with ProfilerActivity.CUDA, and check that CUPTI loads."))
-    if has_shapes and not has(lambda kind: kind.category == "cuda_profiler_range"):
+    if has_shapes and not counters.has_counters(events):
         notes.append(
             Note(
                 Code.FLOPS_COVERAGE,
