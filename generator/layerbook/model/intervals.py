@@ -21,8 +21,10 @@ class Intervals:
         """The spans 0–5, 3–8 and 10–12 give 0–8 and 10–12."""
         if not len(start):
             return cls(start, end)
-        order = np.argsort(start, kind="stable")
-        start, reach = start[order], np.maximum.accumulate(end[order])
+        if (start[1:] < start[:-1]).any():  # most come in order already
+            order = np.argsort(start, kind="stable")
+            start, end = start[order], end[order]
+        reach = np.maximum.accumulate(end)
         gap_follows = start[1:] > reach[:-1]
         return cls(start[np.append(True, gap_follows)], reach[np.append(gap_follows, True)])
 

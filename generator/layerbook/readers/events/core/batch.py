@@ -1,17 +1,16 @@
 """Turns a batch of decoded events into columns.
 
-This is where reading a large trace spends its time, so passes over the events use `map`, which runs no Python code.
+This is where reading a large trace spends its time, so each pass over the events is as plain as it can be.
 """
 
 from __future__ import annotations
 
 from array import array
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
-from itertools import compress, count, repeat
-from operator import attrgetter
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,9 +21,7 @@ from layerbook.model.arrays import NONE, Ints, Mask
 _KEPT_PHASES = frozenset("XBEiICOM")  # no arrows
 _ASYNC_PHASES = {"b": "B", "e": "E", "S": "B", "F": "E"}
 _KIND_FIELDS = ("ph", "cat", "name", "pid", "tid")
-_KIND = attrgetter(*_KIND_FIELDS)
 _NO_ARGS = frozenset([list, str, type(None)])
-_PHASE, _START, _DURATION, _ARGS = map(attrgetter, ("ph", "ts", "dur", "args"))
 _ENCODE = msgspec.json.Encoder().encode
 # Arguments that differ for nearly every event get columns. Without them, most events' other arguments are the same.
 _IDS = {
@@ -83,17 +80,17 @@ def event_type(arguments: Iterable[str], time_type: Any) -> Any:
 
 
 def batch_of(events: list[Any], numbering: Numbering) -> Batch:
-    kept, phases = events, set(map(_PHASE, events))
+    kept, phases = events, {event.ph for event in events}
     if not phases.isdisjoint(_ASYNC_PHASES):
         for event in (event for event in events if event.ph in _ASYNC_PHASES):
             _make_pair(event)
     if not phases <= _KEPT_PHASES:
-        kept = list(compress(events, map(_KEPT_PHASES.__contains__, map(_PHASE, events))))
+        kept = [event for event in events if event.ph in _KEPT_PHASES]
     start, end, sound = _times(kept)
     if not sound.all():  # only spans need a time
         sound |= np.array([event.ph not in "XBE" for event in kept])
-    columns = Columns(coded(map(_KIND, kept), numbering.kinds), start, end, *_of_arguments(kept, numbering))
-    rows = np.stack(columns)
+    kinds = [(event.ph, event.cat, event.name, event.pid, event.tid) for event in kept]  # the _KIND_FIELDS
+    rows = np.stack(Columns(coded(kinds, numbering.kinds), start, end, *_of_arguments(kept, numbering)))
     return Batch(rows if sound.all() else rows[:, sound], len(events), int((~sound).sum()))
 
 
@@ -105,29 +102,35 @@ def _make_pair(event: Any) -> None:
 
 def _of_arguments(events: list[Any], numbering: Numbering) -> list[Ints]:
     """The columns from `correlation` to `detail`."""
-    all_args: list[Any] = list(map(_ARGS, events))
+    all_args: list[Any] = [event.args for event in events]
     rows = np.arange(len(events))
-    if not set(map(type, all_args)).isdisjoint(_NO_ARGS):
+    if not _NO_ARGS.isdisjoint(map(type, all_args)):
         has_args = [type(args) not in _NO_ARGS for args in all_args]
         rows, all_args = np.flatnonzero(has_args), list(compress(all_args, has_args))
 
     def spread(values: Ints, absent: int) -> Ints:
+        if len(values) == len(events):
+            return values
         column = np.full(len(events), absent, np.int64)
         column[rows] = values
         return column
 
-    correlation, launch, sequence, serial, address = (_take_ids(all_args, field) for field in _IDS)
-    ids = (np.where(launch == NONE, correlation, launch), sequence, serial, address)
+    ids = (
+        _ids([args.correlation if args.launch == NONE else args.launch for args in all_args]),
+        _ids([args.sequence for args in all_args]),
+        _ids([args.serial for args in all_args]),
+        _ids([args.address for args in all_args]),
+    )
+    for args in all_args:
+        args.correlation = args.launch = args.sequence = args.serial = args.address = NONE
     details = coded(map(_ENCODE, all_args), numbering.details)
     return [*(spread(column, NONE) for column in ids), spread(details, 0)]
 
 
-def _take_ids(all_args: list[Any], field: str) -> Ints:
-    """Clears them in the arguments. Nearly all are plain integers; some producers write text, or go beyond 64 bits."""
-    values = list(map(attrgetter(field), all_args))
+def _ids(values: list[Any]) -> Ints:
+    """Nearly always plain integers. Some producers write them as text, or beyond 64 bits."""
     if values.count(NONE) == len(values):
         return np.full(len(values), NONE)
-    deque(map(setattr, all_args, repeat(field), repeat(NONE)), maxlen=0)  # a loop, with nothing kept
     with suppress(TypeError, OverflowError):
         return np.frombuffer(array("q", values), np.int64)
     return np.array([_id(value) for value in values], dtype=np.int64)
@@ -141,9 +144,9 @@ def _id(value: Any) -> int:
 
 def _times(events: list[Any]) -> tuple[Ints, Ints, Mask]:
     """Starts and ends in nanoseconds, and which of them are possible. The others are 0."""
-    stamps = list(map(_START, events))
-    start_us = np.fromiter(stamps, np.float64, len(events))
-    duration_us = np.fromiter(map(_DURATION, events), np.float64, len(events))
+    stamps = [event.ts for event in events]
+    start_us = np.fromiter(stamps, np.float64, len(stamps))
+    duration_us = np.fromiter([event.dur for event in events], np.float64, len(events))
     possible = (np.abs(start_us) < _LATEST_US) & (duration_us >= 0) & (duration_us < _LATEST_US)
     start_us, duration_us = np.where(possible, start_us, 0), np.where(possible, duration_us, 0)
     whole_us = np.floor(start_us)

@@ -26,7 +26,7 @@ FIRST_SHARED_PIECE = 6  # a shorter file is read before a helper would have caug
 class _Parcel(msgspec.Struct, array_like=True):
     """A batch on its way from a helper."""
 
-    rows: bytes
+    rows: bytearray
     seen: int
     impossible: int
     new_kinds: list[tuple[Any, ...]]
@@ -64,7 +64,9 @@ def _parcels(like: Scanner, is_own: IsOwn) -> Iterator[bytes]:
             batch = batch_of(events, numbering)
             kinds, details = _newest(numbering.kinds, sent_kinds), _newest(numbering.details, sent_details)
             sent_kinds, sent_details = len(numbering.kinds), len(numbering.details)
-            yield msgspec.msgpack.encode(_Parcel(batch.rows.tobytes(), batch.seen, batch.impossible, kinds, details))
+            yield msgspec.msgpack.encode(
+                _Parcel(bytearray(batch.rows.tobytes()), batch.seen, batch.impossible, kinds, details)
+            )
 
 
 def _newest(numbers: dict[Any, int], known_count: int) -> list[Any]:
@@ -81,7 +83,8 @@ class _Translator:
     def batch(self, parcel: _Parcel) -> Batch:
         self._kinds.extend(map(self._numbering.kinds.__getitem__, parcel.new_kinds))
         self._details.extend(map(self._numbering.details.__getitem__, parcel.new_details))
-        theirs = Columns(*np.frombuffer(parcel.rows, np.int64).reshape(len(Columns._fields), -1))
-        kind = np.frombuffer(self._kinds, np.int64)[theirs.kind]
-        detail = np.frombuffer(self._details, np.int64)[theirs.detail]
-        return Batch(np.stack(theirs._replace(kind=kind, detail=detail)), parcel.seen, parcel.impossible)
+        rows = np.frombuffer(parcel.rows, np.int64).reshape(len(Columns._fields), -1)
+        columns = Columns(*rows)
+        columns.kind[:] = np.frombuffer(self._kinds, np.int64)[columns.kind]
+        columns.detail[:] = np.frombuffer(self._details, np.int64)[columns.detail]
+        return Batch(rows, parcel.seen, parcel.impossible)

@@ -38,6 +38,8 @@ class Forest:
     def around(self, track: Ints, start: Ints, end: Ints | None = None) -> Ints:
         """For each moment or stretch, the innermost span that holds it on its thread, or -1."""
         found = np.full(len(start), -1)
+        if not len(self):
+            return found
         bounds = _bounds_of_tracks(self.track)
         for place in np.flatnonzero(np.isin(self.track[bounds[:-1]], track)).tolist():
             first, last = bounds[place : place + 2]
@@ -53,12 +55,10 @@ class Forest:
 
     def outermost_of(self, chosen: Mask) -> Ints:
         """For each span, the outermost chosen one among itself and its ancestors, or -1."""
-        owners, ancestors = np.where(chosen, np.arange(len(self)), -1), self.parent.copy()
-        pending = np.arange(len(self))
-        while len(pending := pending[ancestors[pending] >= 0]):  # each round looks twice as far up
-            above = owners[ancestors[pending]]
-            owners[pending] = np.where(above >= 0, above, owners[pending])
-            ancestors[pending] = ancestors[ancestors[pending]]
+        owners, ancestors = np.where(chosen, np.arange(len(self)), -1), self.parent
+        while (ancestors >= 0).any():  # each round looks twice as far up
+            above = through(owners, ancestors)
+            owners, ancestors = np.where(above >= 0, above, owners), through(ancestors, ancestors)
         return owners
 
 
