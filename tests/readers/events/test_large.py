@@ -15,17 +15,19 @@ from simulation import generating
 
 # In a process of its own: only one without threads starts helpers.
 EXPORT = """
-import os, sys
+import os, sys, time
 from layerbook.cli import main
 from layerbook.readers import source
 from layerbook.readers.events.core import batches, sharing
 
 source.CHUNK_BYTES = 4000
-delivered, ask, parcels = [], sharing.Helpers.result_of, batches._parcels
+delivered, ask, parcels = [], sharing.Helpers.results_up_to, batches._parcels
 
 def counted(self, piece):
-    delivered.append(ask(self, piece))
-    return delivered[-1]
+    time.sleep(0.003)  # so that helpers get ahead
+    results = list(ask(self, piece))
+    delivered.extend(results)
+    return results
 
 def dying(*arguments):
     for number, parcel in enumerate(parcels(*arguments)):
@@ -33,11 +35,11 @@ def dying(*arguments):
             os.kill(os.getpid(), 9)
         yield parcel
 
-sharing.Helpers.result_of, batches._parcels = counted, dying
+sharing.Helpers.results_up_to, batches._parcels = counted, dying
 main(["export", "net.json", "-o", sys.argv[1]], standalone_mode=False)
-print(sum(map(bool, delivered)))
+print(len(delivered))
 """
-WHOLE = generating(12).trace()
+WHOLE = generating(24).trace()
 MIDDLE = WHOLE.index('"aten::cat"', len(WHOLE) // 2)
 CONTENTS = {
     "whole": WHOLE,
@@ -61,8 +63,7 @@ def test_helpers_change_nothing_even_when_they_die(tmp_path, content):
     write(tmp_path, {"net.json": content})
     (alone, none), (shared, many), (bereft, few) = export(tmp_path, 1), export(tmp_path, 3), export(tmp_path, 2, 5)
     assert alone == shared == bereft
-    assert (none, few) == (0, 5)
-    assert many > 20
+    assert (none, few <= 5, many > 5) == (0, True, True)
 
 
 SPANS = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 30), st.integers(0, 12)), max_size=25)

@@ -41,10 +41,12 @@ def all_batches(scanner: Scanner, numbering: Numbering) -> Generator[Batch, None
     def is_left_to_us(piece: int) -> bool:
         if scanner.is_off_course:
             helpers.dismiss()
-        if result := helpers.result_of(piece):
-            helper, content = result
-            delivered.append(translators[helper].batch(msgspec.msgpack.decode(content, type=_Parcel)))
-        return not result
+        for result in helpers.results_up_to(piece):
+            # Even a batch that comes too late brings numbers that the helper's next ones use.
+            batch = translators[result.helper].batch(msgspec.msgpack.decode(result.content, type=_Parcel))
+            if result.piece == piece:
+                delivered.append(batch)
+        return not delivered
 
     try:
         for events in scanner.batches(is_left_to_us):

@@ -48,14 +48,19 @@ class Scanner:
         bytes(1 << 24)
         held, numbers = b"", count()
         for chunk in self._array_chunks():
-            held += chunk
-            if boundary := _last_boundary(held):
-                whole, held = memoryview(held)[: boundary.start() + 1], held[boundary.end() :]
+            # A chunk nearly always has a boundary of its own, and then is not copied unless it is wanted.
+            if not (boundary := _last_boundary(chunk)):
+                held, chunk = b"", held + chunk
+                boundary = _last_boundary(chunk)
+            if not boundary:
+                held = chunk
+            else:
+                parts, held = (held, memoryview(chunk)[: boundary.start() + 1]), chunk[boundary.end() :]
                 try:
-                    yield many.decode(b"".join((b"[", whole, b"]"))) if is_wanted(next(numbers)) else None
+                    yield many.decode(b"".join((b"[", *parts, b"]"))) if is_wanted(next(numbers)) else None
                 except _FAILURES:
                     self.is_off_course = True
-                    events, left = self._salvage(bytes(whole), final=False)
+                    events, left = self._salvage(b"".join(parts), final=False)
                     held = left + b"," + held if left else held
                     yield events
             if self.closed:

@@ -1,13 +1,16 @@
-"""Lets copies of this process take turns at a long series of pieces, each of which any of them can find by itself.
+"""Lets copies of this process share a long series of pieces, each of which any of them can find by itself.
 
 A fork starts in a millisecond with all that is imported already, where a new process takes longer than most traces.
-Nothing depends on a helper: whatever it fails to deliver, the caller does itself.
+A helper takes a piece only while it is well ahead of its parent, and skips pieces to get there. So each does as much as
+its core allows. Nothing depends on a helper: whatever it fails to deliver, the caller does itself.
 """
 
 from __future__ import annotations
 
+import mmap
 import os
 import signal
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +20,9 @@ from layerbook.model.limits import wanted_jobs
 
 _MOST_PROCESSES = 4  # each must unpack the whole file, so more gain little
 _PIPE_BYTES = 1 << 20  # so that a helper can be a few pieces ahead
-_LENGTH_BYTES = 8
+_LEAD = 4  # in pieces: enough for a result to be ready by the time the parent comes to it
+_CLAIMS = 1024  # the furthest that a helper may be ahead
+_HEADER = struct.Struct("qq")  # of a result: its piece, and its length
 
 IsOwn = Callable[[int], bool]  # of a piece, by its number
 
@@ -27,26 +32,42 @@ class _Helper(NamedTuple):
     results: BinaryIO
 
 
+class Result(NamedTuple):
+    helper: int
+    piece: int
+    content: bytes
+
+
 class Helpers:
     """`work` runs in each helper, and yields a result for each piece that is its own, in order."""
 
     def __init__(self, work: Callable[[IsOwn], Iterator[bytes]], first_piece: int) -> None:
         self._work, self._first_piece = work, first_piece
         self._helpers: list[_Helper] = []
+        # In memory that forks share: the piece that the parent is at, and the latest pieces that helpers have taken.
+        shared = memoryview(mmap.mmap(-1, 8 * (1 + _CLAIMS))).cast("q")
+        self._position, self._claims = shared[:1], shared[1:]
 
-    def result_of(self, piece: int) -> tuple[int, bytes] | None:
-        """The helper's number and its result; None for a piece that the caller must do. Ask for each in order."""
+    def results_up_to(self, piece: int) -> Iterator[Result]:
+        """Ask for each piece in order. Unless the last result is for this piece, the caller must do it.
+
+        A result for an earlier piece comes where a helper took that just as its parent did.
+        """
+        self._position[0] = piece
         if piece == self._first_piece:
             self._start()
-        turn = piece % (len(self._helpers) + 1)
-        if not turn:
-            return None
-        results = self._helpers[turn - 1].results
-        length = int.from_bytes(results.read(_LENGTH_BYTES))
-        if length and len(content := results.read(length)) == length:
-            return turn, content
+        if not self._helpers or self._claims[piece % _CLAIMS] != piece:
+            return
+        helper = piece % len(self._helpers)
+        results = self._helpers[helper].results
+        while len(header := results.read(_HEADER.size)) == _HEADER.size:
+            done, length = _HEADER.unpack(header)
+            if len(content := results.read(length)) < length:
+                break
+            yield Result(helper, done, content)
+            if done == piece:
+                return
         self.dismiss()
-        return None
 
     def dismiss(self) -> None:
         self._first_piece = -1
@@ -58,9 +79,9 @@ class Helpers:
                 os.waitpid(pid, 0)
 
     def _start(self) -> None:
-        count = _usable_processes()
+        count = _usable_processes() - 1
         try:
-            for turn in range(1, count):
+            for turn in range(count):
                 self._helpers.append(self._fork(turn, count))
         except OSError:  # no memory, or no more processes
             self.dismiss()
@@ -79,11 +100,23 @@ class Helpers:
                 # Once its parent is gone, a pipe must have no reader left, so that writing to it ends a helper.
                 for other in (results, *(helper.results for helper in self._helpers)):
                     other.close()
-                for content in self._work(lambda piece: piece >= self._first_piece and piece % count == turn):
-                    sink.write(len(content).to_bytes(_LENGTH_BYTES) + content)
-                    sink.flush()
+                self._help(turn, count, sink)
             finally:
                 os._exit(0)  # whatever went wrong, the parent meets it too, and reports it
+
+    def _help(self, turn: int, count: int, sink: BinaryIO) -> None:
+        taken = 0
+
+        def takes(piece: int) -> bool:
+            nonlocal taken
+            if piece % count != turn or not _LEAD <= piece - self._position[0] < _CLAIMS:
+                return False
+            self._claims[piece % _CLAIMS] = taken = piece
+            return True
+
+        for content in self._work(takes):
+            sink.write(_HEADER.pack(taken, len(content)) + content)
+            sink.flush()
 
 
 def _usable_processes() -> int:
