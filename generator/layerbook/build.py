@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -125,7 +126,11 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
     style, listing = _Style(overrides, reload_templates(overrides)), list_traces(traces)
     entries, problems = list_entries(listing)
     found = survey(entries, progress, partial(_report_of, style), f"run page {style.digest}")
-    site = Site(asset_files(), problems=listing.problems + problems + found.others.problems)
+    # Bundling Vega takes seconds the first time, and a core is free from here on.
+    bundler = ThreadPoolExecutor(1)
+    assets = bundler.submit(asset_files)
+    bundler.shutdown(wait=False)
+    site = Site(problems=listing.problems + problems + found.others.problems)
     site.passed_over = listing.passed_over + found.others.passed_over
     rows = _add_runs_and_jobs(site, found, style, progress)
     _flag_missing_layers(site, rows, style, progress)
@@ -153,6 +158,7 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
         | site.files
     )
     site.files = problem_pages(site.problems, site.entries, overrides) | site.files
+    site.files |= assets.result()
     site.row_count = len(rows)
     cache.prune()
     return site

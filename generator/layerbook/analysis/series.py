@@ -68,7 +68,9 @@ def _has_more(other: Summary, run: Summary) -> bool:
 
 def latest(runs: Iterable[Summary]) -> list[Summary]:
     """One run for each configuration and kind of time."""
-    return [max(group, key=_age) for group in comparable(runs, lambda run: run.configuration)]
+    return [
+        max(group, key=_age) if group[1:] else group[0] for group in comparable(runs, lambda run: run.configuration)
+    ]
 
 
 def histories(runs: Iterable[Summary]) -> list[list[Summary]]:

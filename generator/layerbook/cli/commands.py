@@ -13,6 +13,7 @@ from typing import TypeVar
 import click
 
 from layerbook.cli.failures import BadInput, Commands
+from layerbook.model.limits import RARE_COLLECTIONS
 from layerbook.model.text import printable
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
@@ -27,8 +28,7 @@ def main() -> None:
     Exit status: 0 on success, 1 for a regression under `compare --check`, 2 for bad input, usage or a crash.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that we never use
-    # Reading makes millions of objects and few cycles, so looking for those every 700 objects is wasted.
-    gc.set_threshold(100_000)
+    gc.set_threshold(RARE_COLLECTIONS)
 
 
 @main.command()

@@ -38,7 +38,7 @@ class Listing:
     def name(self, path: Path) -> str:
         """A file's path as the site and messages give it."""
         relative = path.relative_to(self.folder)
-        twin = self.folder / composed(relative.as_posix())
+        twin = path if relative.as_posix().isascii() else self.folder / composed(relative.as_posix())
         if twin != path and twin.exists() and path.exists() and not twin.samefile(path):
             return relative.as_posix()  # two files whose names differ only in their form must keep two addresses
         return printable_path(relative)

@@ -47,17 +47,19 @@ class Declarations:
         self.root = root
         self._shown_from = shown_from  # messages are published, so their paths start there
         self._files: dict[Path, Declaration] = {}
+        self._above: dict[Path, list[Path]] = {}  # by folder: the files that apply to it, the nearest first
         self._inherited: dict[Path, dict[Path | None, Path]] = {}  # by folder and export: its trace's file
 
     def facts(self, trace: Path) -> Facts:
         """The nearest declaration wins, and within one file a key wins over the pattern."""
-        folders = [self.root / folder for folder in trace.relative_to(self.root).parents]
+        if trace.parent not in self._above:
+            self._above[trace.parent] = [self.root / folder / SUFFIX for folder in trace.relative_to(self.root).parents]
         values: dict[str, Value] = {}
-        for file in [self._own_file(trace), *(folder / SUFFIX for folder in folders)]:
+        for file in [self._own_file(trace), *self._above[trace.parent]]:
             try:
                 if file not in self._files:
                     self._files[file] = self._read(file)
-                values = self._values(self._files[file], trace.relative_to(file.parent)) | values
+                values = self._values(self._files[file], trace, file) | values
             except TraceError as error:
                 where = Path(os.path.relpath(file, self._shown_from)).as_posix() + (
                     f", line {error.line}" if error.line else ""
@@ -91,10 +93,11 @@ class Declarations:
         return declaration
 
     @staticmethod
-    def _values(declaration: Declaration, path: Path) -> dict[str, Value]:
-        pattern, path = declaration.pattern, Path(composed(path.as_posix()))
-        match = pattern and (
-            pattern.match(path.with_name(bare_name(path.name)).as_posix()) or pattern.match(path.as_posix())
-        )
+    def _values(declaration: Declaration, trace: Path, file: Path) -> dict[str, Value]:
+        if not (pattern := declaration.pattern):
+            return declaration.values
+        path = composed(trace.relative_to(file.parent).as_posix())
+        folder, slash, name = path.rpartition("/")
+        match = pattern.match(folder + slash + bare_name(name)) or pattern.match(path)
         found = {name: parse_value(name, text) for name, text in match.groupdict().items()} if match else {}
         return found | declaration.values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import threading
@@ -11,7 +12,7 @@ from concurrent.futures import as_completed
 from contextlib import contextmanager
 from typing import TypeVar
 
-from layerbook.model.limits import wanted_jobs
+from layerbook.model.limits import RARE_COLLECTIONS, wanted_jobs
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -108,6 +109,7 @@ def _follow(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    gc.set_threshold(RARE_COLLECTIONS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # On Windows a launcher may stand between the two.
     threading.Thread(target=watch, args=(parent if os.name == "posix" else os.getppid(),), daemon=True).start()

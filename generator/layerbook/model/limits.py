@@ -48,6 +48,8 @@ LIMITS = (UNPACKED_MB, TABLE_MB, XPLANE_MB, QUERY_SECONDS, PACKING, LINE_MB, ROW
 
 
 JOBS_VARIABLE = "LAYERBOOK_JOBS"
+# Reading makes millions of objects and few cycles, so our own processes look for those only after so many.
+RARE_COLLECTIONS = 100_000
 
 
 def wanted_jobs() -> int | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from mkdocs.structure.pages import Page
 from mkdocs.structure.toc import TableOfContents
 
-_OPENING = re.compile(r"(?m)^<(div|dl|figure|details|ol|ul|p|blockquote)[ >]")
+_OPENING = re.compile(r"<(?<![^\n]<)(div|dl|figure|details|ol|ul|p|blockquote)[ >]")  # at a line's start; `^` is slower
 _PLACEHOLDER = re.compile(r"<!--layerbook-block-(\d+)-->")
 # Only a template override brings these: code fences, Markdown within HTML, comments, and links to be checked.
 _NEEDS_MARKDOWN = ("```", "~~~", " markdown>", " markdown=", " markdown ", "<!--", "](", "]:", "--8<--")

@@ -34,6 +34,14 @@ from layerbook.report.render import unused_overrides
 log = get_plugin_logger("layerbook")
 
 
+def _size_bytes(folder: str) -> int:
+    with os.scandir(folder) as entries:
+        return sum(
+            _size_bytes(one.path) if one.is_dir(follow_symlinks=False) else one.stat(follow_symlinks=False).st_size
+            for one in entries
+        )
+
+
 class _Section(config_options.Type[str]):
     def __init__(self) -> None:
         super().__init__(str, default="reports")
@@ -143,8 +151,7 @@ class LayerbookPlugin(BasePlugin[Options]):
         self._bars.close()
         search.write_offline(config)
         log.info(f"Built {self.site.contents}.")
-        size = sum(file.stat().st_size for file in Path(config.site_dir).rglob("*") if file.is_file())
-        for caution in size_cautions(size):
+        for caution in size_cautions(_size_bytes(config.site_dir)):
             log.warning(caution)
 
     def on_build_error(self, *, error: Exception) -> None:

@@ -18,10 +18,11 @@ from pathlib import Path, PurePosixPath
 import filelock
 import msgspec
 
-from layerbook.collection.cache import digest, file_digest
+from layerbook.collection.cache import digest
 from layerbook.collection.discovery import MANIFEST
 from layerbook.model.errors import SiteError
 from layerbook.model.units import listed
+from layerbook.publish.files import containment_in, names_within, short_digest
 
 # A file has two digests while it is being replaced, so that even a killed build leaves a folder that is known.
 Manifest = dict[str, list[str]]
@@ -81,31 +82,17 @@ def _read_manifest(folder: Path, target: Path) -> Manifest:
         return {}
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise SiteError(f"{target / MANIFEST}: it is damaged; name a new folder, or delete this one") from None
-    return {name: digests for name, digests in manifest.items() if _stays_inside(folder, name)}
-
-
-def _stays_inside(folder: Path, name: str) -> bool:
-    path = folder / name
-    return (
-        "\0" not in name
-        and ".." not in PurePosixPath(name).parts
-        and path.is_relative_to(folder)
-        and path.resolve() == path
-    )
-
-
-def _digest_of(path: Path) -> str:
-    return file_digest(path)[:24] if path.is_file() else ""
+    stays_inside = containment_in(folder)
+    return {name: digests for name, digests in manifest.items() if stays_inside(name)}
 
 
 def _commit(draft: Path, folder: Path, target: Path, earlier: Manifest) -> None:
     source = draft / "new"
-    new = {
-        path.relative_to(source).as_posix(): _digest_of(path) for path in sorted(source.rglob("*")) if path.is_file()
-    }
-    found = {name: _digest_of(folder / name) for name in new.keys() | earlier.keys()}
+    new = {name: short_digest(source, name) for name in sorted(names_within(source))}
+    found = {name: short_digest(folder, name) for name in new.keys() | earlier.keys()}
     changed = [name for name in new if found[name] != new[name]]
-    if blocked := [name for name in changed if found[name] not in earlier.get(name, ()) and _is_taken(folder, name)]:
+    at_risk = changed if folder.exists() else []
+    if blocked := [name for name in at_risk if found[name] not in earlier.get(name, ()) and _is_taken(folder, name)]:
         raise SiteError(
             f"{target}: the reports would replace {listed(blocked, 4)}, which Layerbook did not write or "
             "someone has edited since; move that away, or name another folder"
@@ -118,8 +105,8 @@ def _commit(draft: Path, folder: Path, target: Path, earlier: Manifest) -> None:
     with _uninterrupted():
         folder.mkdir(parents=True, exist_ok=True)
         (draft / "during").replace(folder / MANIFEST)
-        for name in changed:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for parent in {name.rpartition("/")[0] for name in changed}:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
         for name in sorted(changed, key=lambda name: name in earlier):  # new pages before those that link to them
             (source / name).replace(folder / name)
         for name in stale:
