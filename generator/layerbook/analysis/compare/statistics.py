@@ -88,7 +88,7 @@ def measure_repeats(recordings: list[Measured]) -> Measured:
     speeds = np.array([weighted_median(change, usual) for change in changes])
     time_us = np.nanmedian(times / np.exp(speeds)[:, None], axis=0)
     unrest = float(np.median([one.unrest for one in recordings]))
-    lead = np.nanmin([one.lead for one in recordings], axis=0)
+    lead = np.nanmin(np.array([one.lead for one in recordings], np.float64), axis=0)
     if len(recordings) < LEAST_SAMPLES:
         errors = [one.error for one in recordings if one.error is not None]
         return Measured(time_us, np.nanmax(errors, axis=0) if len(errors) == len(recordings) else None, unrest, lead)
