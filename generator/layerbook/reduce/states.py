@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -79,8 +77,11 @@ def _empty(stepping: Stepping, call_counts: Floats) -> list[int]:
 def _stubs(steps: list[Step], call_counts: Floats) -> list[int]:
     """A profiler opens one more step as it stops. Elsewhere a step of few calls may be a kind, if it does real work."""
     has_calls, layers_us = call_counts > 0, np.array([step.layers_us for step in steps])
-    # Of two steps, the median would be half a stub.
-    usual: Callable[..., Any] = np.median if has_calls.sum() > 2 else np.max
+
+    def usual(amounts: Floats) -> float:
+        """Of two steps, the median would be half a stub."""
+        return float(np.median(amounts) if len(amounts) > 2 else amounts.max())
+
     few_calls = call_counts < _STUB_CALLS * usual(call_counts[has_calls])
     no_work = layers_us <= _STUB_TIME * usual(layers_us[has_calls])
     is_last = np.arange(len(steps)) == len(steps) - 1
