@@ -8,9 +8,9 @@ import tempfile
 import pytest
 
 from helpers import DATA, TABLE, layers_csv, tree, write
-from layerbook import readers
 from layerbook.build import build_site
 from layerbook.collection import cache, parallel
+from layerbook.readers import registry
 from layerbook.report.addresses import run_folder
 
 GRAPH = '{"Layers": [{"Name": "c", "LayerType": "%s"}]}'
@@ -41,8 +41,8 @@ def traces(tmp_path, monkeypatch):
 
 @pytest.fixture
 def reads(monkeypatch):
-    names, read = [], readers.read
-    monkeypatch.setattr(readers, "read", lambda source: names.append(source.name) or read(source))
+    names, read = [], registry.read
+    monkeypatch.setattr(registry, "read", lambda source: names.append(source.name) or read(source))
     return names
 
 
@@ -119,8 +119,8 @@ def test_a_worker_that_dies_costs_only_its_item(monkeypatch):
 
 
 def test_a_fault_in_a_reader_costs_only_its_file(tmp_path, monkeypatch):
-    read = readers.read
-    monkeypatch.setattr(readers, "read", lambda source: 1 / 0 if source.name == "odd.csv" else read(source))
+    read = registry.read
+    monkeypatch.setattr(registry, "read", lambda source: 1 / 0 if source.name == "odd.csv" else read(source))
     site = build_site(write(tmp_path, {"odd.csv": TABLE + "odd,Add,1", "fine.csv": TABLE}))
     assert list(site.entries) == ["fine.csv"]
     assert list(map(str, site.problems)) == ["odd.csv: a fault in Layerbook (ZeroDivisionError); please report it"]

@@ -4,7 +4,6 @@ import ast
 
 import pytest
 
-from layerbook.analysis.findings.stalls import Blocking
 from layerbook.analysis.fixes import (
     channels_last,
     cuda_graphs,
@@ -19,6 +18,7 @@ from layerbook.analysis.fixes import (
     stop_recompiling,
     tf32,
 )
+from layerbook.analysis.timing.blockers import Blocking
 from layerbook.model.traits import Framework
 
 TABLES = {

@@ -66,6 +66,13 @@ def test_a_misspelt_column_is_an_error():
     assert not run.has("gpu_us")
 
 
+@given(st.lists(st.tuples(*[st.sampled_from([NONE, -1, 0, 1, 300, 40_000, 2**62])] * 3), max_size=40))
+def test_distinct_rows_are_numbered_as_a_dictionary_would(rows):
+    distinct = list(dict.fromkeys(rows))
+    firsts, codes = distinct_rows(*np.array(rows, np.int64).reshape(-1, 3).T)
+    assert (firsts.tolist(), codes.tolist()) == (list(map(rows.index, distinct)), list(map(distinct.index, rows)))
+
+
 def test_distinct_rows_go_by_first_use():
     firsts, codes = distinct_rows(np.array([7, 5, 7, 7]), np.array([True, True, True, False]))
     assert (firsts.tolist(), codes.tolist()) == ([0, 1, 3], [0, 1, 0, 2])

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from helpers import DATA
-from layerbook import readers
 from layerbook.model import stored
 from layerbook.model.arrays import NONE
 from layerbook.model.catalogue import columns_of, tables
@@ -17,6 +16,7 @@ from layerbook.model.records import DeviceProperties, Direction, Geometry, Group
 from layerbook.model.stored.traces import _restore_table, _store_table
 from layerbook.model.tables import UNKNOWN, amount
 from layerbook.model.trace import SpanRole, Waits
+from layerbook.readers import registry
 from layerbook.readers.source import Source
 from wide_trace import wide_trace
 
@@ -24,7 +24,7 @@ from wide_trace import wide_trace
 @pytest.fixture
 def trace(tmp_path):
     (tmp_path / "wide.json").write_text(wide_trace())
-    return readers.read(Source(tmp_path / "wide.json"))[0]
+    return registry.read(Source(tmp_path / "wide.json"))[0]
 
 
 def test_inputs_keep_their_types_sizes_strides_and_numbers_but_no_text(trace):
@@ -79,7 +79,7 @@ def test_every_table_comes_back_from_an_export(trace, table):
     """The stored file is this trace as format 3 first wrote it. Its columns may grow in number, and never change."""
     now = data_frame(trace, table)
     assert now.equals(data_frame(stored.decode(stored.encode([trace]))[0], table))
-    then = data_frame(readers.read(Source(DATA / "format_3/wide.layerbook.json"))[0], table).dropna(axis=1, how="all")
+    then = data_frame(registry.read(Source(DATA / "format_3/wide.layerbook.json"))[0], table).dropna(axis=1, how="all")
     recorded = then.columns.difference(["phase"])  # which is inferred as a trace is read
     assert then[recorded].equals(now[recorded])
 

@@ -1,7 +1,7 @@
 import pytest
 
 from helpers import write
-from layerbook import readers
+from layerbook.readers import registry
 from layerbook.readers.source import Source
 
 
@@ -11,7 +11,7 @@ def read(tmp_path):
 
     def read(content, beside=None):
         folder = write(tmp_path, {"trace": content} | (beside or {}))
-        (trace,) = readers.read(Source(folder / "trace", [folder / name for name in beside or {}]))
+        (trace,) = registry.read(Source(folder / "trace", [folder / name for name in beside or {}]))
         return trace
 
     return read

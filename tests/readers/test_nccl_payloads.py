@@ -7,8 +7,8 @@ from itertools import count
 import pytest
 
 from helpers import write
-from layerbook import readers
 from layerbook.model.records import Group, Message
+from layerbook.readers import registry
 from layerbook.readers.source import Source
 from native_files import database
 
@@ -129,7 +129,7 @@ def test_sends_and_receives_to_all_are_an_all_to_all(read):
 
 def test_a_peer_is_a_rank_of_the_file_and_not_of_its_communicator(tmp_path):
     programs = [LAUNCH], [init(1, 2), call("Send", 64, LAUNCH, peer=0)], [init(0, 2), call("Recv", 64, LAUNCH, peer=1)]
-    _, sender, receiver = readers.read(Source(write(tmp_path, {"job": export(*programs)}) / "job"))
+    _, sender, receiver = registry.read(Source(write(tmp_path, {"job": export(*programs)}) / "job"))
     assert sender.collectives.message.tolist() == [Message("send", 64, None, "f00d000000000001", 2, peer=2)]
     assert receiver.collectives.message.tolist() == [Message("recv", None, 64, "f00d000000000001", 2, peer=1)]
     assert sender.groups == [Group("f00d000000000001", (2, 1))]

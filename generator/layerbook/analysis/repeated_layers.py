@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from layerbook.model.frameworks import MXNET, framework_of
 from layerbook.model.run import Run
@@ -10,8 +10,7 @@ from layerbook.model.run import Run
 Shapes = list[str | None]
 
 
-@dataclass
-class RepeatedLayers:
+class RepeatedLayers(Struct):
     type: str
     input_shape: str
     output_shape: str | None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
@@ -48,8 +47,7 @@ class Totals(Struct):
         return self.step_us or self.layers_us
 
 
-@dataclass
-class Groups:
+class Groups(Struct):
     """Layers gathered by some label, the group with the most time first."""
 
     run: Run

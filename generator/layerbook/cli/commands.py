@@ -31,6 +31,13 @@ def main() -> None:
     gc.set_threshold(RARE_COLLECTIONS)
 
 
+def _start_reading(file: Path) -> None:
+    """Before a command's imports, which take as long as decoding a trace of some size."""
+    from layerbook.readers.events.kineto import head_start
+
+    click.get_current_context().with_resource(head_start(file))
+
+
 @main.command()
 @click.argument("file", metavar="FILE|FOLDER", type=_PATH)
 @click.option(
@@ -48,6 +55,7 @@ def show(file: Path, kind: str | None, layer: str | None, module: str | None, as
         raise click.UsageError("choose one of --json and --markdown")
     if as_markdown and (layer, module) != (None, None):
         raise click.UsageError("--markdown is of a whole run, and takes neither --layer nor --module")
+    _start_reading(file)
     from layerbook.cli.showing import show_path
 
     show_path(file, kind, layer, module, as_json=as_json, as_markdown=as_markdown)
@@ -66,6 +74,7 @@ def query(file: Path, sql: str | None, kind: str | None, as_csv: bool, as_json: 
     """
     if as_csv and as_json:
         raise click.UsageError("choose one of --csv and --json")
+    _start_reading(file)
     from layerbook.cli.querying import print_query
 
     print_query(file, sql, kind, as_csv=as_csv, as_json=as_json)
@@ -103,6 +112,7 @@ def whatif(
     WHAT is a family such as matmul, module:TEXT, kernel:TEXT, one of data-loading, compilation, operators and python,
     or synchronisation. A factor of 0.5 is twice as fast, and 0 takes the time away.
     """
+    _start_reading(file)
     from layerbook.analysis.fixes.scenarios import scenario_of
     from layerbook.analysis.timing.scales import parse_scale
     from layerbook.cli.whatif import print_whatif

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from layerbook.analysis.breakdown import by_family, slowest
+from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.fixes.plan import advice_of
-from layerbook.analysis.jobs.job import Job
-from layerbook.analysis.jobs.verdict import verdict_of
 from layerbook.analysis.totals import shares_pct
 from layerbook.cli.printer import Printer
+from layerbook.model.forks import aside
 from layerbook.model.kinds import kinds_of
 from layerbook.model.run import Run
 from layerbook.model.units import human, listed
-from layerbook.report import job_tables
 from layerbook.report.budget import budget_title, critical_path, python_by_function, shares, waits_sentence
 from layerbook.report.figures import fact_figures, gain_text, headline_figures, largest_holdings, peak_sentence
 from layerbook.report.phases import phase_shares
 from layerbook.report.plan import plan_of, untold_findings
 from layerbook.report.shapes import worst_shapes
-from layerbook.report.widgets import Table
+
+if TYPE_CHECKING:  # a single run should not wait for the analysis of jobs
+    from layerbook.analysis.jobs.job import Job
 
 _BAR_CELLS = 40
 _MOST_ROWS = 10
 _MOST_ON_PATH = 8
+_CALLS_WORTH_A_FORK = 2000
 
 
 def _print_budget(out: Printer, evidence: Evidence) -> None:
@@ -125,7 +129,7 @@ def _print_slowest(out: Printer, evidence: Evidence) -> None:
     run = evidence.run
     if table := worst_shapes(evidence, _MOST_ROWS):
         out.heading("By shape" if run.has("input_shape") else "By operator and kernel")
-        _print_table(out, table)
+        out.preview(table)
         return
     indices, names, types, times = map(run.values, ("index", "name", "type", run.time_key))
     layer_shares = shares_pct(run.numbers(run.time_key), evidence.totals.layers_us)
@@ -139,43 +143,32 @@ def _print_slowest(out: Printer, evidence: Evidence) -> None:
     )
 
 
-def _print_table(out: Printer, table: Table) -> None:
-    headers = [">" * column.numeric + column.label for column in table.shown]
-    out.table(headers, ([cell.text for cell in row] for row in table.preview_rows))
-
-
-def _print_job(out: Printer, job: Job) -> None:
-    out.line(verdict_of(job), "bold")
-    for caution in job.cautions:
-        out.line(f"- {caution}")
-    out.line()
-    out.table(["", ">", ""], job_tables.job_figures(job))
-    out.heading(job_tables.budgets_title(job))
-    _print_table(out, job_tables.ranks_table(job, job_tables.lines_of(job)))
-    if traffic := job_tables.traffic_table(job):
-        out.heading(
-            "Collectives" if traffic.size <= traffic.preview else f"The costliest of {traffic.size:,} collectives"
-        )
-        _print_table(out, traffic)
-    out.heading(f"Rank {job.ranks[job.typical].rank}, a typical one")
-
-
 def print_run(run: Run, job: Job | None = None) -> None:
     """For a job, `run` is its typical rank."""
     out, evidence = Printer(), Evidence(run)
-    totals = evidence.totals
     out.line(f"{run.fact('model')} ({run.producer})", "bold")
     if job:
-        _print_job(out, job)
+        from layerbook.cli.print_job import print_job
+
+        print_job(out, job)
     out.line(
         "; ".join(f"{f.label}: {f.value}" + (f" ({f.remark})" if f.remark else "") for f in fact_figures(run.facts))
     )
     out.line()
     out.table(["", ">", ""], headline_figures(evidence))
     _print_budget(out, evidence)
-    _print_plan(out, evidence)
+    # The plan takes about as long to work out as all that follows it.
+    is_long = run.trace is not None and len(run.trace.calls) >= _CALLS_WORTH_A_FORK
+    with aside(lambda: (find(evidence), _details(evidence)), is_long=is_long) as all_that_follows:
+        _print_plan(out, evidence)
+        evidence.findings, details = all_that_follows()
     _print_kinds(out, run)
     _print_findings(out, evidence)
+    out.write(details)
+
+
+def _details(evidence: Evidence) -> str:
+    out, run, totals = Printer(is_held=True), evidence.run, evidence.totals
     _print_python(out, evidence)
     _print_path(out, evidence)
 
@@ -194,3 +187,4 @@ def print_run(run: Run, job: Job | None = None) -> None:
         out.heading("About this trace")
         for note in notes:
             out.line(f"- {note}")
+    return out.held

@@ -8,6 +8,7 @@ import click
 
 from layerbook.analysis.selection import layers_named
 from layerbook.cli import output
+from layerbook.cli.print_run import print_run
 from layerbook.collection.discovery import printable_path
 from layerbook.collection.loader import blamed_on, of_kind
 from layerbook.model.errors import Problem
@@ -46,8 +47,6 @@ def show_path(
 
         click.echo(run_markdown(run, job).encode(), nl=False)
     else:
-        from layerbook.cli.print_run import print_run
-
         print_run(run, job)
     if found:
         output.warn(Problem(rank.path, text) for rank in found.job.ranks for text in rank.problems)

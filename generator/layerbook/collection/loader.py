@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-from layerbook import readers
 from layerbook.collection.completeness import missing_layer_notes
 from layerbook.collection.discovery import Listing, list_traces, printable_path
 from layerbook.collection.inference import infer_facts, inputs_per_pass
@@ -36,6 +35,7 @@ from layerbook.model.reading import Reading
 from layerbook.model.run import Run
 from layerbook.model.trace import Trace
 from layerbook.model.units import human, significant
+from layerbook.readers import registry
 from layerbook.readers.source import Source
 from layerbook.reduce import reduce_trace
 from layerbook.reduce.per_step import per_step
@@ -64,7 +64,7 @@ class Entry:
             if self.neighbours.is_front_end:
                 raise NotATraceError("it is of vLLM's front end, which runs no model; a worker's trace has the steps")
             try:
-                return readers.read(Source(self.file, self.neighbours.companions, self.neighbours.captures))
+                return registry.read(Source(self.file, self.neighbours.companions, self.neighbours.captures))
             except NeedsExportError as error:  # no problem once its owner has done so
                 raise (NotATraceError(error.cause) if self.neighbours.is_exported else error) from None
 

@@ -16,6 +16,7 @@ Value = TypeVar("Value", bound=np.generic)
 # In a column of row numbers: no row. It is out of range for any table, so indexing with it raises, where -1 would
 # quietly give the last row. `through` is the way to look such a column up.
 NONE = -(2**31)
+_SMALL_TABLE = 1 << 16  # rows; to set one up costs next to nothing
 
 
 def through(values: NDArray[Value], rows: Ints, otherwise: Any = NONE) -> NDArray[Value]:
@@ -113,12 +114,38 @@ def distinct_rows(*columns: Ints | Mask) -> tuple[Ints, Ints]:
 
     The columns `[5, 7, 5]` and `[1, 1, 1]` give `[0, 1]` and `[0, 1, 0]`.
     """
-    order = np.lexsort(columns)  # which keeps equal rows in their order
-    is_first = begins_group(*(column[order] for column in columns))
-    first_of_row = np.empty(len(order), np.int64)
-    first_of_row[order] = order[is_first][np.cumsum(is_first) - 1]
-    is_own_first = first_of_row == np.arange(len(order))
-    return np.flatnonzero(is_own_first), places_among(is_own_first)[first_of_row]
+    rows = np.arange(len(columns[0]))
+    if not len(rows):
+        return rows, rows.copy()
+    key, key_count = _keys(columns)
+    by_key = np.empty(key_count, np.int64)
+    by_key[key[::-1]] = rows[::-1]  # of several writes, the last one stays
+    firsts = np.flatnonzero(by_key[key] == rows)
+    by_key[key[firsts]] = np.arange(len(firsts))
+    return firsts, by_key[key]
+
+
+def _keys(columns: tuple[Ints | Mask, ...]) -> tuple[Ints, int]:
+    """A number for each combination, and a bound on those that is small enough for a table.
+
+    Each column is one digit of that number. Most hold small codes, and then nothing needs to be sorted.
+    """
+    size = len(columns[0])
+    key, key_count, most = np.zeros(size, np.int64), 1, max(4 * size, _SMALL_TABLE)
+
+    def ranks(values: Ints | Mask) -> tuple[Ints, int]:
+        distinct = in_order_once(cast(Ints, values))
+        return np.searchsorted(distinct, values), len(distinct)
+
+    for column in columns:
+        least, greatest = int(column.min()), int(column.max())
+        if least == greatest:
+            continue
+        digit, base = ranks(column) if greatest - least >= most else (column - np.int64(least), greatest - least + 1)
+        key, key_count = key * base + digit, key_count * base
+        if key_count > most:
+            key, key_count = ranks(key)
+    return key, key_count
 
 
 def running_max_by_group(values: Floats, group: Ints) -> Floats:

@@ -6,7 +6,6 @@ import datetime
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -56,8 +55,7 @@ def _date(text: str) -> str:
     return moment.isoformat(" ", "seconds").removesuffix(" 00:00:00")
 
 
-@dataclass(frozen=True)
-class FactKind:
+class FactKind(Struct, frozen=True):
     name: str
     label: str
     parse: Callable[[str], Value]

@@ -63,7 +63,7 @@ LIMITS = (
 
 JOBS_VARIABLE = "LAYERBOOK_JOBS"
 # Reading makes millions of objects and few cycles, so our own processes look for those only after so many.
-RARE_COLLECTIONS = 100_000
+RARE_COLLECTIONS = 500_000
 
 
 def wanted_jobs() -> int | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 _TYPES = (
     ("fp64", 8, "double float64 fp64"),
     ("fp32", 4, "float float32 fp32"),
@@ -23,6 +25,7 @@ _OTHER_BYTES = {
 }
 
 
+@lru_cache(maxsize=256)
 def _lookup(recorded: str) -> tuple[str, int] | None:
     return _BY_NAME.get(recorded.lower().removeprefix("c10::").removeprefix("dt_"))
 
@@ -32,10 +35,12 @@ def precision_of(recorded: str) -> str | None:
     return found[0] if (found := _lookup(recorded)) else None
 
 
+@lru_cache(maxsize=256)
 def element_bytes(recorded: str) -> int | None:
     return found[1] if (found := _lookup(recorded)) else _OTHER_BYTES.get(recorded.lower())
 
 
+@lru_cache(maxsize=256)
 def type_named(recorded: str) -> str | None:
     """Any type of element in our own words: `bf16` for `c10::BFloat16`, and `int64` for `long int`."""
     if recorded == "bool":

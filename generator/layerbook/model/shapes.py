@@ -29,6 +29,9 @@ def write_shapes(shapes: Iterable[Sequence[int]]) -> str | None:
 
 def as_shape(dims: object) -> Shape:
     """A list of dimensions from a trace. Anything else gives the empty shape."""
-    if isinstance(dims, list) and len(dims) < 13 and all(type(size) is int and 0 <= size < 2**48 for size in dims):
-        return tuple(dims)
-    return ()
+    if not isinstance(dims, list) or len(dims) > 12:
+        return ()
+    for size in dims:  # far faster than `all`, and this runs for every input
+        if type(size) is not int or not 0 <= size < 2**48:
+            return ()
+    return tuple(dims)

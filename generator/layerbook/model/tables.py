@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
+from msgspec import Struct
 
 from layerbook.model.arrays import NONE, Ints, Mask
 from layerbook.model.codes import Coded
@@ -39,8 +40,7 @@ class Storage(Enum):
     CODED = auto()  # one of a few values, each held once
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(Struct, frozen=True):
     """One column."""
 
     storage: Storage

@@ -21,12 +21,12 @@ class Reader(Protocol):
 
 
 # The first reader to recognise a file reads it. Readers of binary formats go before `refusals`, which takes any
-# other binary file, so that those after it can rely on text. So does `events`, which spares a trace the guess at its
+# other binary file, so that those after it can rely on text. So does `dialects`, which spares a trace the guess at its
 # encoding. Those from `tensorrt` on search the whole text, which must then be of a table's size.
 READERS = (
     "native.sqlite",
     "native.xplane",
-    "events",
+    "events.dialects",
     "refusals",
     "export",
     "mlmodelscope",

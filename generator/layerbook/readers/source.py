@@ -38,6 +38,9 @@ class Source:
         self.captures = [Source(capture) for capture in captures]  # of the graphs that it may replay
         self.name = file.name
 
+    def is_same_file(self, other: Source) -> bool:
+        return self._file.samefile(other._file)
+
     @cached_property
     def head(self) -> bytes:
         """Enough to tell most formats by."""

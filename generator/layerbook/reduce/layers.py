@@ -7,10 +7,10 @@ work in every step: there the differences are noise, and anywhere else they are 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from layerbook.model.arrays import NONE, Floats, Ints, Mask
 from layerbook.model.columns import COLUMNS
@@ -26,8 +26,7 @@ _TEXTS = ("input_shape", "output_shape", "precision", "backend")
 _AMOUNTS = ("flops", "tensor_bytes", "output_bytes", "in_use_bytes")
 
 
-@dataclass
-class LayerTable:
+class LayerTable(Struct):
     columns: Columns
     samples: dict[str, Floats]  # by column: layers by steps
     kernels: list[LayerKernel]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from layerbook.model.arrays import NONE, Floats, Ints, rows_by_group, sums_by_group
 from layerbook.model.errors import TraceError
@@ -17,8 +16,7 @@ _MOST_LAYERS = 150_000
 _MOST_SAMPLES = 50_000_000
 
 
-@dataclass
-class Lineup:
+class Lineup(Struct):
     """Which layer, and which of the steps, each call belongs to: NONE for the calls of other steps."""
 
     layer: Ints  # layers are numbered in the order in which they run

@@ -13,31 +13,35 @@ from helpers import write
 from layerbook.readers.ranges import nesting
 from simulation import generating
 
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="helpers are forked only on Linux")
+
 # In a process of its own: only one without threads starts helpers.
-EXPORT = """
+COMMAND = """
 import os, sys, time
-from layerbook.cli import main
 from layerbook.readers import source
-from layerbook.readers.events.core import batches, sharing
 
 source.CHUNK_BYTES = 4000
-delivered, ask, parcels = [], sharing.Helpers.results_up_to, batches._parcels
+from layerbook.cli import main, print_run
+from layerbook.readers.events.core import parcels, sharing
+
+print_run._CALLS_WORTH_A_FORK = 0
+delivered, ask, make_parcels = [], sharing.Helpers.results_up_to, parcels._parcels
 
 def counted(self, piece):
-    time.sleep(0.003)  # so that helpers get ahead
+    time.sleep(0.003 * (piece < 30))  # so that helpers get ahead
     results = list(ask(self, piece))
     delivered.extend(results)
     return results
 
 def dying(*arguments):
-    for number, parcel in enumerate(parcels(*arguments)):
+    for number, parcel in enumerate(make_parcels(*arguments)):
         if number == int(os.environ["LAST_PARCEL"]):
             os.kill(os.getpid(), 9)
         yield parcel
 
-sharing.Helpers.results_up_to, batches._parcels = counted, dying
-main(["export", "net.json", "-o", sys.argv[1]], standalone_mode=False)
-print(len(delivered))
+sharing.Helpers.results_up_to, parcels._parcels = counted, dying
+main(sys.argv[1:], standalone_mode=False)
+print(len(delivered), min((result.piece for result in delivered), default=0))
 """
 WHOLE = generating(24).trace()
 MIDDLE = WHOLE.index('"aten::cat"', len(WHOLE) // 2)
@@ -48,22 +52,43 @@ CONTENTS = {
 }
 
 
-def export(folder, jobs, last_parcel=-1):
-    """The export, and how many pieces helpers decoded."""
+def run(folder, command, jobs, last_parcel=-1):
+    """What the command printed, how many pieces helpers decoded, and the first of those."""
     environment = os.environ | {"LAYERBOOK_JOBS": str(jobs), "LAST_PARCEL": str(last_parcel)}
-    command = [sys.executable, "-c", EXPORT, "out.json"]
+    command = [sys.executable, "-c", COMMAND, *command.split()]
     done = subprocess.run(command, cwd=folder, env=environment | {"OPENBLAS_NUM_THREADS": "1"}, capture_output=True)
     assert done.returncode == 0, done.stderr
-    return (folder / "out.json").read_bytes(), int(done.stdout.split()[-1])
+    *printed, counts = done.stdout.splitlines()
+    return printed, *map(int, counts.split())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="helpers are forked only on Linux")
+@on_linux
 @pytest.mark.parametrize("content", CONTENTS.values(), ids=CONTENTS)
 def test_helpers_change_nothing_even_when_they_die(tmp_path, content):
     write(tmp_path, {"net.json": content})
-    (alone, none), (shared, many), (bereft, few) = export(tmp_path, 1), export(tmp_path, 3), export(tmp_path, 2, 5)
+
+    def export(jobs, last_parcel=-1):
+        _, count, _ = run(tmp_path, "export net.json -o out.json", jobs, last_parcel)
+        return (tmp_path / "out.json").read_bytes(), count
+
+    (alone, none), (shared, many), (bereft, few) = export(1), export(3), export(2, 5)
     assert alone == shared == bereft
     assert (none, few <= 5, many > 5) == (0, True, True)
+
+
+@on_linux
+def test_show_gives_its_helpers_a_head_start_and_prints_the_same(tmp_path):
+    write(tmp_path, {"net.json": WHOLE})
+    (alone, none, _), (shared, many, first_piece) = (run(tmp_path, "show net.json", jobs) for jobs in (1, 2))
+    assert alone == shared
+    assert b"Time by family" in alone
+    assert (none, many > 5) == (0, True)
+    assert first_piece < 6  # else they would start only there
+
+
+def test_a_head_start_needs_no_numpy():
+    program = "import sys, layerbook.cli, layerbook.readers.events.kineto; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 SPANS = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 30), st.integers(0, 12)), max_size=25)

@@ -89,12 +89,12 @@ class Forecast:
             resizing=Resizing(repeated(1.0, rows)),
         )
 
-    @property
+    @cached_property
     def low(self) -> Floats:
         """Kernels err together, so the replay of all the low factors gives the low end of a step."""
         return self.factor * np.exp(-self.below)
 
-    @property
+    @cached_property
     def high(self) -> Floats:
         return self.factor * np.exp(self.above)
 

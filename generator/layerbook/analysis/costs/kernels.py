@@ -14,24 +14,26 @@ _NVJET = r"nvjet_(?:sm\d+_)?"  # cuBLAS from Hopper on. A letter for each type f
 _TENSILE = r"Cijk_A[a-z]+_B[a-z]+_"  # AMD's products. The types follow, the inputs' first
 _FIRST_TYPE = r"<(?:(?:int|\d+|true|false), )*"  # of a template. Later ones, and parameters, are scales and sums
 # The first match wins, and the narrowest stand first: a kernel also names the wider types that it sums and writes in.
-_PRECISIONS = tuple(
-    (precision, re.compile(pattern))
-    for precision, pattern in (
-        ("bf16", r"bf16xbf16"),  # Triton's products, which widen 4-bit weights on their way in
-        ("fp8", rf"(?i:(?<!u)e4m3|e5m2|fp8(?!kv)|float8)|{_NVJET}[qr]|{_TENSILE}[FB]8"),  # ue4m3 is a scale
-        ("fp4", rf"(?i:e2m1|fp4)|{_NVJET}o"),
-        ("int8", rf"i8i8|i(?:8816|16832)gemm|icudnn|_int8_|{_TENSILE}I8"),
-        ("tf32", rf"tf32|xf32|tfloat32|{_NVJET}sss|{_TENSILE}SB?_MX"),
-        ("bf16", rf"(?i:bf16|bfloat16|bfp16)|ck(?:_tile)?::.*unsigned short|{_NVJET}t|{_TENSILE}B"),
-        (
-            "fp16",
-            rf"(?i:fp16|(?<![a-z])f16|half|float16)|(?<![a-z])hgemm|hcudnn|[hs]884|h1688|h16816|{_NVJET}h|{_TENSILE}H",
-        ),
-        ("tf32", r"s1688(?:gemm|fprop|dgrad|wgrad)"),  # the tensor cores' instruction, and no narrower type
-        ("fp64", rf"(?<![a-z])dgemm|d884|f64|{_FIRST_TYPE}double\b|{_TENSILE}D"),
-        ("fp32", rf"(?<![a-z])sgemm|scudnn|fp32|f32|{_FIRST_TYPE}float\b|{_TENSILE}S"),
-    )
+# Each row has a pattern within one word, and one for the whole name.
+_PRECISIONS = (
+    ("bf16", r"bf16xbf16", None),  # Triton's products, which widen 4-bit weights on their way in
+    ("fp8", rf"(?i:(?<!u)e4m3|e5m2|fp8(?!kv)|float8)|{_NVJET}[qr]|{_TENSILE}[FB]8", None),  # ue4m3 is a scale
+    ("fp4", rf"(?i:e2m1|fp4)|{_NVJET}o", None),
+    ("int8", rf"i8i8|i(?:8816|16832)gemm|icudnn|_int8_|{_TENSILE}I8", None),
+    ("tf32", rf"tf32|xf32|tfloat32|{_NVJET}sss|{_TENSILE}SB?_MX", None),
+    ("bf16", rf"(?i:bf16|bfloat16|bfp16)|{_NVJET}t|{_TENSILE}B", r"ck(?:_tile)?::.*unsigned short"),
+    (
+        "fp16",
+        rf"(?i:fp16|(?<![a-z])f16|half|float16)|(?<![a-z])hgemm|hcudnn|[hs]884|h1688|h16816|{_NVJET}h|{_TENSILE}H",
+        None,
+    ),
+    ("tf32", r"s1688(?:gemm|fprop|dgrad|wgrad)", None),  # the tensor cores' instruction, and no narrower type
+    ("fp64", rf"(?<![a-z])dgemm|d884|f64|{_TENSILE}D", rf"{_FIRST_TYPE}double\b"),
+    ("fp32", rf"(?<![a-z])sgemm|scudnn|fp32|f32|{_TENSILE}S", rf"{_FIRST_TYPE}float\b"),
 )
+_IN_WORDS = [re.compile(pattern) for _, pattern, _ in _PRECISIONS]
+_IN_NAMES = {row: re.compile(pattern) for row, (_, _, pattern) in enumerate(_PRECISIONS) if pattern}
+_WORD = re.compile(r"\w+")
 # Kernels that stand beside a product's own: they add up a split sum, or prepare or transform its operands.
 _HELPER = re.compile(
     r"(?i)splitkreduce|postgsu|combine|reduce_segments|mergestates|_reduce_kernel|reduce_wgrad|reduce_1block|preprocess"
@@ -58,7 +60,15 @@ _STREAMING_FAMILIES = ("elementwise", "activation", "data movement", "pooling")
 @lru_cache(maxsize=16_384)
 def kernel_precision(name: str) -> str | None:
     """In which it computes. `fp32` is off the tensor cores, and `tf32` on them. None where the name does not say."""
-    return next((precision for precision, pattern in _PRECISIONS if pattern.search(name)), None)
+    rows = [row for word in set(_WORD.findall(name)) for row in _rows_of_word(word)]
+    rows += [row for row, pattern in _IN_NAMES.items() if pattern.search(name)]
+    return _PRECISIONS[min(rows)][0] if rows else None
+
+
+@lru_cache(maxsize=16_384)
+def _rows_of_word(word: str) -> list[int]:
+    """Names are long, and made of the same few words."""
+    return [row for row, pattern in enumerate(_IN_WORDS) if pattern.search(word)]
 
 
 def fastest_fp32_gflops(device: Device | None) -> float:

@@ -41,6 +41,8 @@ def as_run_on(work: Work, source: Device, target: Device) -> Work:
 
 
 def reprice(model: CostModel, old: Work, new: Changed, source: Device, target: Device, *, is_exact: bool) -> Repricing:
+    if new.work == old and source == target and not new.added:
+        return Repricing()
     before_us, source_spread = model.time_and_spread(old, source)
     after_us, target_spread = model.time_and_spread(new.work, target)
     if source == target and _is_narrower(new.work, old):  # a library that may use the tensor cores need not

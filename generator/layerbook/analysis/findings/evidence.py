@@ -16,6 +16,7 @@ from layerbook.analysis.repeated_layers import RepeatedLayers, find_repeated_lay
 from layerbook.analysis.roofline import Roofs, roofs_of
 from layerbook.analysis.serving import Serving, serving_of
 from layerbook.analysis.steps import mean_of_kind
+from layerbook.analysis.timing.blockers import Blockers, blockers_of
 from layerbook.analysis.timing.idling import Idling, idling_of
 from layerbook.analysis.timing.timing import Timing
 from layerbook.analysis.totals import Totals, times, totals_of
@@ -117,6 +118,10 @@ class Evidence:
     @cached_property
     def idling(self) -> Idling | None:
         return idling_of(self.timing) if self.timing and self.timing.trace.has_kernels else None
+
+    @cached_property
+    def blockers(self) -> Blockers | None:
+        return blockers_of(self.timing) if self.timing else None
 
     @cached_property
     def peak(self) -> Peak | None:

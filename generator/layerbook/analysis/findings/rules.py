@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from layerbook.analysis.findings import doubts, generating, hot_spots, stalls, waiting, waste
 from layerbook.analysis.findings.evidence import Claim, Evidence, Remedy
@@ -21,8 +22,7 @@ Check = Callable[[Evidence], Claim | None]
 _LEAST_SHARE = 0.01
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     check: Check
     kind: FindingKind = "fix"
     explains: tuple[Part, ...] = ()  # the parts of the budget that it names a cause of
@@ -116,7 +116,7 @@ def _prediction(rule: Rule, claim: Claim, remedy: Remedy, evidence: Evidence, ti
     stated_us = (claim.at_stake_us or 0) * (len(run.steps_of_kind) / len(run.judged_steps) if is_of_layers else 1)
     saved_us = step_us - predicted_us
     is_held_back = rule.kind == "fix" and _LEAST_SHARE * step_us <= saved_us < stated_us / 2
-    pace = pace_setter(timing, before, after, stated_us - saved_us) if is_held_back else None
+    pace = pace_setter(timing, evidence.idling, before, after, stated_us - saved_us) if is_held_back else None
     return Prediction(remedy.condition + ", unprofiled" * is_unprofiled, step_us, predicted_us, pace)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from layerbook.analysis.findings import stalls, waiting
+from layerbook.analysis.findings import waiting
 from layerbook.analysis.fixes.fix import Fix, Proposal, Setting, code_for, find_cause, require
 from layerbook.analysis.fixes.pieces import Pieces
 from layerbook.analysis.fixes.subject import Subject
@@ -58,7 +58,7 @@ def propose(subject: Subject) -> Proposal:
         "its sizes change from step to step, and a graph's are fixed",
     )
     # The samplers of a decoding loop read many values, but all after the model's pass, which is what gets captured.
-    blockers = None if decodes else stalls.blockers_of(timing)
+    blockers = None if decodes else subject.evidence.blockers
     require(
         not blockers or blockers.reads_per_step <= _READS_AFTER_A_STEP,
         "the host reads results from the GPU all through the step, and a graph would end at each; remove those first",

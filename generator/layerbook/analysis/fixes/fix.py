@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from layerbook.analysis.costs import Forecast
 from layerbook.analysis.findings.rules import Check
@@ -68,8 +69,7 @@ class Proposal:
         return share if self.extent is None else self.extent
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(Struct, frozen=True):
     name: str  # public
     title: str  # an action
     propose: Callable[[Subject], Proposal]  # its docstring says when it applies; else it raises `NotApplicableError`

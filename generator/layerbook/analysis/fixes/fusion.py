@@ -13,7 +13,7 @@ from layerbook.analysis.fixes.operations import REDUCTIONS, STREAMING
 from layerbook.analysis.fixes.pieces import Pieces
 from layerbook.analysis.fixes.subject import Subject
 from layerbook.analysis.graph.edits import Edit
-from layerbook.model.arrays import Ints, Mask
+from layerbook.model.arrays import Floats, Ints, Mask, begins_group, distinct_rows
 from layerbook.model.traits import Framework
 from layerbook.model.units import counted, human, listed
 
@@ -96,21 +96,26 @@ def _traffic_ratio(pieces: Pieces, chain: _Chain) -> float | None:
     return (2 + further) * min(one.size_bytes for one in whole) / moved if whole and moved else None
 
 
-def _factor(subject: Subject, chain: _Chain, ratios: dict[tuple[object, ...], float | None]) -> float:
-    """Of the fused kernel's time to its chain's. `ratios` holds what has been worked out for like chains."""
-    pieces = subject.pieces
-    key = (chain.name, *pieces.inputs.codes[chain.pieces].tolist(), *pieces.operation.codes[chain.pieces].tolist())
-    if key not in ratios:
-        ratios[key] = _traffic_ratio(pieces, chain)
-    times_us, ratio = pieces.time_us[chain.pieces].tolist(), ratios[key]
-    passes_us = [
-        time for place, time in zip(chain.pieces, times_us, strict=True) if pieces.operation[place] in _SEVERAL_PASSES
-    ]
+def _traffic_ratios(pieces: Pieces, chains: list[_Chain]) -> Floats:
+    """Worked out once for like chains. NaN without shapes."""
+    sort = distinct_rows(pieces.inputs.codes, pieces.operation.codes)[1].tolist()
+    keys = [(chain.name, *map(sort.__getitem__, chain.pieces)) for chain in chains]
+    ratios = {key: _traffic_ratio(pieces, chain) for key, chain in dict(zip(keys, chains, strict=True)).items()}
+    return np.array([ratios[key] for key in keys], np.float64)
+
+
+def _factors(subject: Subject, chains: list[_Chain], members: Ints, firsts: Ints) -> Floats:
+    """Of each fused kernel's time to its chain's. `firsts` says where each chain begins among the `members`."""
+    pieces, times_us = subject.pieces, subject.pieces.time_us[members]
+    whole_us, slowest_us, fastest_us = (fold.reduceat(times_us, firsts) for fold in (np.add, np.maximum, np.minimum))
+    passes_us = np.add.reduceat(times_us * pieces.operation.where(_SEVERAL_PASSES.__contains__)[members], firsts)
+    ratio = _traffic_ratios(pieces, chains)
     # Without shapes it takes as long as its slowest piece; so it does on a CPU, whose caches spare much of the traffic.
-    fused_us = max(times_us) if ratio is None or not subject.on_gpu else ratio * sum(times_us)
-    if ratio is None and chain.name == _OTHER:
-        fused_us = max(fused_us, _LEAST_TRAFFIC * sum(times_us))
-    return min(1, max(fused_us, min(times_us), sum(passes_us)) / (sum(times_us) or 1))
+    fused_us = np.where(np.isnan(ratio) | (not subject.on_gpu), slowest_us, ratio * whole_us)
+    is_unknown = np.isnan(ratio) & np.array([chain.name == _OTHER for chain in chains])
+    least_us = np.maximum.reduce([fastest_us, passes_us, is_unknown * _LEAST_TRAFFIC * whole_us])
+    factors: Floats = np.minimum(1, np.maximum(fused_us, least_us) / np.where(whole_us > 0, whole_us, 1))
+    return factors
 
 
 def propose(subject: Subject) -> Proposal:
@@ -124,8 +129,8 @@ def propose(subject: Subject) -> Proposal:
     find_cause(chains, "it has no chain of memory-bound work")
     members: Ints = np.array([place for chain in chains for place in chain.pieces])
     group = np.repeat(np.arange(len(chains)), [len(chain.pieces) for chain in chains])
-    ratios: dict[tuple[object, ...], float | None] = {}
-    factor = np.array([_factor(subject, chain, ratios) for chain in chains])
+    firsts = np.flatnonzero(begins_group(group))
+    factor = _factors(subject, chains, members, firsts)
 
     def edits(setting: Setting) -> list[Edit]:
         # A compiler may fuse a chain into its neighbours too, or keep tensors for the backward pass and split it.
@@ -133,8 +138,8 @@ def propose(subject: Subject) -> Proposal:
         return [subject.replacing(members, group, in_case, is_worst=setting.case == Case.WORST)]
 
     by_name: Counter[str] = Counter()
-    for chain in chains:
-        by_name[chain.name] += round(1000 * float(pieces.time_us[chain.pieces].sum()))
+    for chain, time_us in zip(chains, np.add.reduceat(pieces.time_us[members], firsts).tolist(), strict=True):
+        by_name[chain.name] += round(1000 * time_us)
     named = [f"{name} {human(time_ns / 1000, 'us')}" for name, time_ns in by_name.most_common(5)]
     which = f": {listed(named)}" if list(by_name) != [_OTHER] else ""
     count = counted(subject.per_step(len(members)), f"memory-bound {subject.noun}")

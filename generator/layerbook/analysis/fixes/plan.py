@@ -5,11 +5,11 @@ All is priced without the profiler's own cost, which would promise gains that th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from layerbook.analysis.findings.doubts import hides_what_matters
 from layerbook.analysis.findings.evidence import Evidence
@@ -27,8 +27,7 @@ from layerbook.model.run import Run
 _WORTH_DOING = 0.02  # of the step, or of the kernels' time
 
 
-@dataclass(eq=False)
-class PricedFix:
+class PricedFix(Struct, eq=False):
     fix: Fix
     proposal: Proposal
     saved_us: float  # of a step, by itself. For a table, the most that it could be
@@ -111,7 +110,7 @@ class Advice:
         if self.timing:
             saved_us = max(0.0, round(self.step_us - predictor.step_us(alone), 3))
             if device_us := self.timing.device_us_of(self.timing.unprofiled):
-                saved_device_us = device_us - (self.timing.device_us_of(predictor.graph(alone)) or 0)
+                saved_device_us = device_us - (predictor.device_us(alone) or 0)
                 helps_kernels = saved_device_us >= _WORTH_DOING * device_us
         if not self.is_worth_doing(saved_us) and not helps_kernels:
             return None
@@ -161,7 +160,7 @@ class Advice:
 
     def then_binds(self) -> str:
         """What holds most of the critical path once the plan is made."""
-        return what_binds(self.predictor.timing, self.predictor.graph(self.plan[-1].scenario))
+        return what_binds(self.predictor.timing, self.evidence.idling, self.predictor.graph(self.plan[-1].scenario))
 
     @cached_property
     def outlook(self) -> Outlook | None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from layerbook.analysis.findings import stalls
-from layerbook.analysis.findings.stalls import Blocking
 from layerbook.analysis.fixes.fix import Fix, Proposal, Setting, code_for, find_cause, require
 from layerbook.analysis.fixes.subject import Subject
 from layerbook.analysis.graph.edits import Edit, ShortenWaits
+from layerbook.analysis.timing.blockers import Blocking
 from layerbook.model.traits import Framework
 from layerbook.model.units import human
 
@@ -29,9 +29,9 @@ end.record()  # after the work; read start.elapsed_time(end) once the loop has e
 
 def propose(subject: Subject) -> Proposal:
     """The host waits for the GPU, in `.item()`, a copy or a synchronise, and the GPU then has nothing queued."""
-    timing = require(subject.timing, "a table does not show blocking calls")
+    require(subject.timing, "a table does not show blocking calls")
     require(not subject.is_served, "a server must wait for each step's tokens")
-    found = find_cause(stalls.blockers_of(timing), "the host never waits for a GPU in its steps")
+    found = find_cause(subject.evidence.blockers, "the host never waits for a GPU in its steps")
 
     def edits(setting: Setting) -> list[Edit]:
         # Some of the waits may be needed. The others then take their place in part.

@@ -56,6 +56,11 @@ def scenario_of(
     return Scenario(target, frozenset(map(fix_named, fixes)), tuple(scales))
 
 
+class _Replayed(NamedTuple):
+    step_us: float
+    device_us: float | None
+
+
 class Predictor:
     """For one run. It keeps what several scenarios share."""
 
@@ -64,7 +69,8 @@ class Predictor:
         self._proposals: dict[Fix, Proposal | NotApplicableError] = {}
         self._forecasts: dict[Target, Forecast] = {}
         self._edits: dict[tuple[Fix, Target, Case], Sequence[Edit]] = {}
-        self._steps_us: dict[tuple[Scenario, Case, bool], float] = {}
+        self._launches: dict[tuple[Target, bool], AddLaunches] = {}
+        self._replayed: dict[tuple[Scenario, Case, bool], _Replayed] = {}
 
     @property
     def timing(self) -> Timing:
@@ -121,10 +127,15 @@ class Predictor:
         narrowing = 0.5 if was_wide and target.precision not in (None, "tf32") else 1
         return max(0.0, memory.peak_bytes - freed_bytes * forecast.batch_ratio * narrowing), memory.capacity_bytes
 
-    def edits(self, scenario: Scenario, case: Case = Case.EXPECTED) -> list[Edit]:
+    def edits(self, scenario: Scenario, case: Case = Case.EXPECTED, *, profiled: bool = False) -> list[Edit]:
         target, found = self.target_of(scenario), []
         if target != Target() and (forecast := self.forecast(target)):
             found += _edits_of_forecast(forecast, case)
+            if np.any(forecast.added_launches):
+                if (target, profiled) not in self._launches:
+                    launches = AddLaunches.to_calls(self._recorded(profiled=profiled), forecast.added_launches)
+                    self._launches[target, profiled] = launches
+                found.append(self._launches[target, profiled])
         for fix, proposal in self.proposals_of(scenario).items():
             if (fix, target, case) not in self._edits:
                 self._edits[fix, target, case] = proposal.edits(Setting(case, self.forecast(target)))
@@ -133,7 +144,8 @@ class Predictor:
 
     def graph(self, scenario: Scenario, case: Case = Case.EXPECTED, *, profiled: bool = False) -> Graph:
         """Without the profiler's own cost, unless that is asked for. A range's ends allow for drift."""
-        return edited(self._recorded(profiled=profiled), self.edits(scenario, case) + self._drift(scenario, case))
+        edits = self.edits(scenario, case, profiled=profiled) + self._drift(scenario, case)
+        return edited(self._recorded(profiled=profiled), edits)
 
     def _recorded(self, *, profiled: bool) -> Graph:
         return self.timing.graph if profiled else self.timing.unprofiled
@@ -161,13 +173,20 @@ class Predictor:
         return math.prod(proposal.job_factor(case) for proposal in self.proposals_of(scenario).values())
 
     def step_us(self, scenario: Scenario, case: Case = Case.EXPECTED, *, profiled: bool = False) -> float:
-        if (key := (scenario, case, profiled)) not in self._steps_us:
-            step_us = self.timing.step_us_of(self.graph(scenario, case, profiled=profiled))
-            self._steps_us[key] = step_us * self.job_factor(scenario, case)
-        return self._steps_us[key]
+        return self._replay(scenario, case, profiled=profiled).step_us * self.job_factor(scenario, case)
+
+    def device_us(self, scenario: Scenario) -> float | None:
+        """The summed time of a mean step's kernels."""
+        return self._replay(scenario, Case.EXPECTED, profiled=False).device_us
+
+    def _replay(self, scenario: Scenario, case: Case, *, profiled: bool) -> _Replayed:
+        if (key := (scenario, case, profiled)) not in self._replayed:
+            graph = self.graph(scenario, case, profiled=profiled)
+            self._replayed[key] = _Replayed(self.timing.step_us_of(graph), self.timing.device_us_of(graph))
+        return self._replayed[key]
 
     def step(self, scenario: Scenario, *, profiled: bool = False) -> Estimate:
-        """The same, with its range."""
+        """Its time, with a range."""
         expected_us, best_us, worst_us = (self.step_us(scenario, case, profiled=profiled) for case in Case)
         return Estimate(expected_us, min(best_us, expected_us), max(worst_us, expected_us))
 
@@ -176,6 +195,4 @@ def _edits_of_forecast(forecast: Forecast, case: Case) -> list[Edit]:
     found: list[Edit] = [ScaleWork(case.pick(forecast.factor, best=forecast.low, worst=forecast.high))]
     if forecast.batch_ratio != 1:
         found.append(ScalePart(Part.DATA_LOADING, forecast.batch_ratio))
-    if np.any(forecast.added_launches):
-        found.append(AddLaunches(forecast.added_launches))
     return found

@@ -13,7 +13,7 @@ import numpy as np
 
 from layerbook.analysis.graph.graph import EdgeType, Graph
 from layerbook.analysis.graph.network import Network
-from layerbook.model.arrays import Floats, Ints, Mask, begins_group, compact, running_max_by_group
+from layerbook.model.arrays import Floats, Ints, Mask, begins_group, compact, in_order_once, running_max_by_group
 
 
 class NodeTimes(NamedTuple):
@@ -23,12 +23,27 @@ class NodeTimes(NamedTuple):
     node_end: Floats  # of the tasks, and then of the host's cuts
 
 
+class _Ways(NamedTuple):
+    """From one point to another, by target: each edge that is in no chain, and the host's own time between two waits.
+
+    A way has three stretches, and one that it lacks takes no time.
+    """
+
+    source: Ints  # a point
+    first_cut: Ints  # the host's own time lasts from this cut
+    last_cut: Ints  # to this one
+    edge: Ints  # then comes its lag; the place after the last edge stands for none
+    task: Ints  # and then the rest of its chain; by place in `in_streams`, likewise
+
+
 class Contraction:
     """It serves every edit of its graph that leads no edge elsewhere."""
 
     def __init__(self, graph: Graph) -> None:
         tasks, edges = graph.tasks, graph.edges
         self.edges, self._in_streams = edges, tasks.in_streams
+        self._place = np.empty(len(tasks), np.int32)  # of each task in `in_streams`
+        self._place[tasks.in_streams] = np.arange(len(tasks))
         in_order = edges.type == EdgeType.STREAM_ORDER
         ends_chain = np.ones(len(tasks), bool)
         ends_chain[edges.source[in_order]] = False
@@ -36,14 +51,15 @@ class Contraction:
         ends_chain |= tasks.is_collective  # a job joins its ranks there
         is_inner: Mask = in_order.copy()
         is_inner[in_order] = ~ends_chain[edges.source[in_order]]
-        self._inner = compact(np.flatnonzero(is_inner))
 
-        # By place in `in_streams`: the place of its chain's last task.
+        # By place in `in_streams`: the edge to the next task of its chain, and the place of its chain's last task.
+        self._next_edge = np.full(len(tasks), len(is_inner), np.int32)
+        self._next_edge[self._place[edges.source[is_inner]]] = np.flatnonzero(is_inner)
         ends_in_streams = ends_chain[tasks.in_streams]
         chain = np.cumsum(ends_in_streams) - ends_in_streams
         self._last_of_chain = compact(np.flatnonzero(ends_in_streams)[chain])
         chain_ends = tasks.in_streams[ends_in_streams]
-        self._wait_cuts = np.unique(np.append(0, edges.target[graph.is_host(edges.target)] - len(tasks)))
+        self._wait_cuts = in_order_once(np.append(0, edges.target[graph.is_host(edges.target)] - len(tasks)))
 
         # Points are numbered by their recorded times. The host goes first in a tie, so its first cut is the origin.
         moments = np.append(graph.timeline.cuts[self._wait_cuts], tasks.start[chain_ends])
@@ -51,21 +67,26 @@ class Contraction:
         points = np.argsort(np.lexsort((turns, moments)))
         self._wait_points, chain_points = np.split(points, [len(self._wait_cuts)])
         self.node_of_point = np.append(len(tasks) + self._wait_cuts, chain_ends)[np.argsort(points)]
-        self.point_of_task = np.empty(len(tasks), np.int64)
-        self.point_of_task[tasks.in_streams] = chain_points[chain]
+        self.point_of_task = chain_points[chain][self._place]
 
-        outer = compact(np.flatnonzero(~is_inner))
-        self._from_host, self._into_task = graph.is_host(edges.source[outer]), ~graph.is_host(edges.target[outer])
-        self._outer, self._source_cuts = outer, compact(edges.source[outer][self._from_host] - len(tasks))
-        self._wait_before_source = compact(self._last_wait(self._source_cuts))
-        self._target_tasks = compact(edges.target[outer][self._into_task])
-        # The host's own way from each wait to the next adds edges. Those between the same two points are merged.
-        self._sources = compact(self._points(edges.source[outer]))
-        source = np.append(self._sources, self._wait_points[:-1])
-        target = np.append(self._points(edges.target[outer]), self._wait_points[1:])
-        self._by_target = compact(np.lexsort((source, target)))
-        self._firsts = np.flatnonzero(begins_group(source[self._by_target], target[self._by_target]))
-        self._merged = source[self._by_target[self._firsts]], target[self._by_target[self._firsts]]
+        # Ways between the same two points are merged.
+        self._ways, target = self._ways_of(graph, np.flatnonzero(~is_inner))
+        self._firsts = np.flatnonzero(begins_group(self._ways.source, target))
+        self._merged = self._ways.source[self._firsts].astype(np.int64), target[self._firsts]
+
+    def _ways_of(self, graph: Graph, outer: Ints) -> tuple[_Ways, Ints]:
+        """With the point that each leads to. `outer` has the edges that are in no chain."""
+        edges, task_count, waits = graph.edges, len(graph.tasks), self._wait_cuts
+        source, target = edges.source[outer], edges.target[outer]
+        cut = np.where(graph.is_host(source), source - task_count, 0)
+        place = np.append(self._place, task_count)[target.clip(max=task_count)]
+        of_edges = _Ways(self._points(source), waits[self._last_wait(cut)], cut, outer, place)
+        no_edge, no_task = (np.full(len(waits) - 1, count) for count in (len(edges.source), task_count))
+        of_host = _Ways(self._wait_points[:-1], waits[:-1], waits[1:], no_edge, no_task)
+        ways = _Ways._make(map(np.append, of_edges, of_host))
+        target = np.append(self._points(target), self._wait_points[1:])
+        order = np.argsort(target * len(self.node_of_point) + ways.source, kind="stable")
+        return _Ways._make(compact(column[order]) for column in ways), target[order]
 
     def _last_wait(self, cuts: Ints) -> Ints:
         return np.searchsorted(self._wait_cuts, cuts, "right") - 1
@@ -78,46 +99,36 @@ class Contraction:
         return points
 
     def network(self, graph: Graph) -> Network:
-        weight_ns = self._outside_chains_ns(graph)
-        weight_ns[: len(self._outer)][self._into_task] += self._to_chain_end_ns(graph)[self._target_tasks]
-        return Network(
-            len(self.node_of_point), *self._merged, np.maximum.reduceat(weight_ns[self._by_target], self._firsts)
-        )
+        return self._network(self._to_targets_ns(graph, graph.unhindered_ns), self._to_chain_end_ns(graph))
+
+    def _network(self, to_targets_ns: Floats, left_ns: Floats) -> Network:
+        weight_ns = to_targets_ns + np.append(left_ns, 0).take(self._ways.task)
+        return Network(len(self.node_of_point), *self._merged, np.maximum.reduceat(weight_ns, self._firsts))
 
     def node_times(self, graph: Graph) -> NodeTimes:
-        point_ns = self.network(graph).times_ns()
-        start = self._task_starts(graph, point_ns)
-        node_end = np.concatenate([start + graph.task_ns, [0], graph.host_ns])
-        host = node_end[len(start) :]  # worked out in place, as it is by far the longest column
-        np.cumsum(host, out=host)
+        host = graph.unhindered_ns
+        to_targets_ns, left_ns = self._to_targets_ns(graph, host), self._to_chain_end_ns(graph)
+        point_ns = self._network(to_targets_ns, left_ns).times_ns()
+        ready = np.full(len(left_ns) + 1, -np.inf)
+        np.maximum.at(ready, self._ways.task, point_ns.take(self._ways.source) + to_targets_ns)
+        # A task that is ready late holds up the rest of its chain. So each starts as the latest of those so far allows.
+        start = (running_max_by_group(ready[:-1] + left_ns, self._last_of_chain) - left_ns).take(self._place)
         delay_ns = point_ns[self._wait_points] - host[self._wait_cuts]
         host += np.repeat(delay_ns, np.diff(self._wait_cuts, append=len(host)))
-        return NodeTimes(start, node_end)
+        return NodeTimes(start, np.append(start + graph.task_ns, host))
 
-    def _task_starts(self, graph: Graph, point_ns: Floats) -> Floats:
-        allowed = point_ns[self._sources] + self._outside_chains_ns(graph)[: len(self._sources)]
-        ready = np.full(len(graph.tasks), -np.inf)
-        np.maximum.at(ready, self._target_tasks, allowed[self._into_task])
-        # A task that is ready late holds up the rest of its chain. So each starts as the latest of those so far allows.
-        left_ns, start = self._to_chain_end_ns(graph), np.empty(len(ready))
-        start[self._in_streams] = running_max_by_group((ready + left_ns)[self._in_streams], self._last_of_chain)
-        return start - left_ns
+    # Every replay runs these two. With rows of 32 bits, `take` is twice as fast as indexing.
 
-    def _outside_chains_ns(self, graph: Graph) -> Floats:
-        """For each edge that is in no chain: from its source's point until it lets its target begin.
-
-        After those comes the host's own time from each wait to the next.
-        """
-        time_ns, unhindered_ns = graph.lag_ns[self._outer], graph.unhindered_ns
-        at_waits_ns = unhindered_ns[self._wait_cuts]
-        time_ns[self._from_host] += unhindered_ns[self._source_cuts] - at_waits_ns[self._wait_before_source]
-        return np.append(time_ns, np.diff(at_waits_ns))
+    def _to_targets_ns(self, graph: Graph, unhindered_ns: Floats) -> Floats:
+        """For each way: from its source's point until it lets its target begin."""
+        ways = self._ways
+        on_host_ns = unhindered_ns.take(ways.last_cut) - unhindered_ns.take(ways.first_cut)
+        time_ns: Floats = np.append(graph.lag_ns, 0).take(ways.edge) + on_host_ns
+        return time_ns
 
     def _to_chain_end_ns(self, graph: Graph) -> Floats:
-        """From each task's start, if nothing after it had to wait."""
-        with_gap_ns = graph.task_ns.copy()
-        with_gap_ns[graph.edges.source[self._inner]] += graph.lag_ns[self._inner]
-        own_ns = with_gap_ns[self._in_streams]
-        running_ns, left_ns = np.cumsum(own_ns), np.empty(len(own_ns))
-        left_ns[self._in_streams] = running_ns[self._last_of_chain] - running_ns + own_ns
+        """By place in `in_streams`: from each task's start, if nothing after it had to wait."""
+        own_ns = graph.task_ns.take(self._in_streams) + np.append(graph.lag_ns, 0).take(self._next_edge)
+        running_ns = np.cumsum(own_ns)
+        left_ns: Floats = running_ns.take(self._last_of_chain) - running_ns + own_ns
         return left_ns

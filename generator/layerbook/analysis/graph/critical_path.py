@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from layerbook.analysis.graph.contraction import NodeTimes
-from layerbook.analysis.graph.edits import slices_of_calls
 from layerbook.analysis.graph.graph import EdgeType, Graph
 from layerbook.model.arrays import (
     NONE,
@@ -25,10 +22,7 @@ from layerbook.model.arrays import (
     sums_by_group,
     through,
 )
-from layerbook.model.codes import Coded
-from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.parts import Part
-from layerbook.model.trace import Calls, RuntimeCalls
 
 
 class Activity(NamedTuple):
@@ -40,7 +34,6 @@ class Activity(NamedTuple):
 
 _GAPS = Activity("Gaps between kernels", Part.QUEUED)
 _LATENCY = Activity("Launch latency", Part.QUEUED)
-_DISPATCH = "Dispatch around operators"
 
 
 class _Leg(NamedTuple):
@@ -52,69 +45,12 @@ class _Leg(NamedTuple):
     until_ns: float
 
 
-@dataclass
-class CriticalPath:
+class CriticalPath(NamedTuple):
     """How much of each task and slice lies on it, summed over some steps."""
 
-    graph: Graph
     task_ns: Floats
     slice_ns: Floats
     between_ns: dict[Activity, float]
-
-    @cached_property
-    def ns_by_activity(self) -> dict[Activity, float]:
-        """The longest first."""
-        times_ns = dict(self.between_ns)
-        for activities, own_ns in (self._of_tasks(), self._of_host()):
-            summed_ns = sums_by_group(activities.codes, own_ns, len(activities.values)).tolist()
-            for activity, time_ns in zip(activities.values, summed_ns, strict=True):
-                times_ns[activity] = times_ns.get(activity, 0) + time_ns
-        # Less than a nanosecond is the rounding of floats.
-        return dict(
-            sorted(((one, float(time)) for one, time in times_ns.items() if time >= 1), key=lambda entry: -entry[1])
-        )
-
-    def _of_tasks(self) -> tuple[Coded[Activity], Floats]:
-        trace, tasks = self.graph.timeline.trace, self.graph.tasks
-        rows = np.flatnonzero(self.task_ns[: len(trace.work)])
-        part = np.select(
-            [tasks.is_collective[rows], trace.work.is_copy[rows]], [Part.COMMUNICATION, Part.COPIES], Part.COMPUTE
-        )
-        of_work = _activities(trace.work.name.take(rows).map(short_kernel_name), part)
-        on_helpers = Coded.filled(Activity("Collectives on the host", Part.COMMUNICATION), 1)
-        return of_work + on_helpers, np.append(self.task_ns[rows], self.task_ns[len(trace.work) :].sum())
-
-    def _of_host(self) -> tuple[Coded[Activity], Floats]:
-        timeline = self.graph.timeline
-        calls, runtime = timeline.trace.calls, timeline.trace.runtime
-        # A slice goes by the operator that ran in it, else by a runtime call, and else by its part.
-        names = Coded.of(map(timeline.trace.label_of, Part)) + Coded.of([_DISPATCH])
-        on_path = self.slice_ns > 0
-        in_operator = (timeline.host == Part.OPERATORS) | (timeline.host == Part.COMPUTE)
-        name = np.where(in_operator, np.int32(len(Part)), timeline.host.astype(np.int32))
-        # Most of a GPU-bound host's calls lie off the path, and are passed over.
-        path = timeline.stretches(on_path & in_operator)
-
-        def meeting_path(table: Calls | RuntimeCalls) -> Ints:
-            return np.flatnonzero(
-                np.isin(table.thread, timeline.host_threads) & (path.covered_ns(table.start, table.end) > 0)
-            )
-
-        own = meeting_path(runtime)
-        first, after = timeline.cut_at(runtime.start[own]), timeline.cut_at(runtime.end[own])
-        name[ranges(first, after)] = len(names.values) + np.repeat(runtime.name.codes[own], after - first)
-        slices, call = slices_of_calls(self.graph, meeting_path(calls))
-        operators = calls.label.map(lambda label: label.type or label.name)
-        name[slices] = len(names.values) + len(runtime.name.values) + operators.codes[call]
-        texts = [*names.values, *runtime.name.values, *operators.values]
-        rows = np.flatnonzero(on_path)
-        chosen = np.where(in_operator[rows], name[rows], timeline.host[rows])
-        return _activities(Coded(texts, chosen.astype(np.int64)), timeline.host[rows]), self.slice_ns[rows]
-
-
-def _activities(names: Coded[str], part: Ints) -> Coded[Activity]:
-    every_pair = [Activity(name, one) for name in names.values for one in Part]
-    return Coded(every_pair, names.codes * len(Part) + part)
 
 
 def critical_path(graph: Graph, times: NodeTimes, steps: Mask) -> CriticalPath:
@@ -124,7 +60,7 @@ def critical_path(graph: Graph, times: NodeTimes, steps: Mask) -> CriticalPath:
 
     task_ns, gaps_ns = _along_streams(walk)
     walk.between_ns[_GAPS] += gaps_ns
-    return CriticalPath(graph, task_ns, _along_host(walk), walk.between_ns)
+    return CriticalPath(task_ns, _along_host(walk), walk.between_ns)
 
 
 def _along_streams(walk: _Walk) -> tuple[Floats, float]:

@@ -6,10 +6,11 @@ A factor of 0.5 is twice as fast, and 0 takes the time away.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
+from msgspec import Struct
 
 from layerbook.analysis.graph.graph import DROPPED, EdgeType, Graph
 from layerbook.analysis.graph.own_time import own_stretches
@@ -31,7 +32,7 @@ def edited(graph: Graph, edits: Iterable[Edit]) -> Graph:
 
 def _with_host_scaled(graph: Graph, slices: Mask, factor: Floats | float) -> Graph:
     is_changed = slices & graph.timeline.in_host_steps
-    return replace(graph, host_ns=np.multiply(graph.host_ns, factor, out=graph.host_ns.copy(), where=is_changed))
+    return replace(graph, host_ns=np.where(is_changed, graph.host_ns * factor, graph.host_ns))
 
 
 def _with_tasks_scaled(graph: Graph, tasks: Ints | slice, factor: Floats | float) -> Graph:
@@ -40,8 +41,7 @@ def _with_tasks_scaled(graph: Graph, tasks: Ints | slice, factor: Floats | float
     return replace(graph, task_ns=task_ns)
 
 
-@dataclass(frozen=True)
-class ScalePart:
+class ScalePart(Struct, frozen=True):
     """All the host's time of one sort, whether the device hides it or not."""
 
     part: Part
@@ -56,8 +56,7 @@ class ScalePart:
         return _with_host_scaled(graph, graph.timeline.host == part, self.factor)
 
 
-@dataclass(frozen=True, eq=False)
-class ScaleHost:
+class ScaleHost(Struct, frozen=True, eq=False):
     """The host's own time in some slices."""
 
     slices: Mask
@@ -67,16 +66,14 @@ class ScaleHost:
         return _with_host_scaled(graph, self.slices, self.factor)
 
 
-@dataclass(frozen=True, eq=False)
-class ScaleWork:
+class ScaleWork(Struct, frozen=True, eq=False):
     factor: Floats  # for each piece of device work
 
     def applied(self, graph: Graph) -> Graph:
         return _with_tasks_scaled(graph, slice(len(self.factor)), self.factor)
 
 
-@dataclass(frozen=True, eq=False)
-class ScaleTasks:
+class ScaleTasks(Struct, frozen=True, eq=False):
     tasks: Ints
     factor: float
 
@@ -84,8 +81,7 @@ class ScaleTasks:
         return _with_tasks_scaled(graph, self.tasks, self.factor)
 
 
-@dataclass(frozen=True, eq=False)
-class ScaleCalls:
+class ScaleCalls(Struct, frozen=True, eq=False):
     """What calls compute: their device work, or their own time on the CPU."""
 
     factor: Floats  # for each call
@@ -112,8 +108,7 @@ def slices_of_calls(graph: Graph, calls: Ints) -> tuple[Ints, Ints]:
     return ranges(first, after), np.repeat(call, after - first)
 
 
-@dataclass(frozen=True, eq=False)
-class DropEdges:
+class DropEdges(Struct, frozen=True, eq=False):
     edges: Mask
 
     def applied(self, graph: Graph) -> Graph:
@@ -135,8 +130,7 @@ def steady_edges(graph: Graph) -> Mask:
     return np.concatenate([graph.tasks.is_steady, [False], graph.timeline.in_host_steps])[graph.edges.target]
 
 
-@dataclass(frozen=True)
-class ShortenWaits:
+class ShortenWaits(Struct, frozen=True):
     """The waiting in blocking calls. With a factor of 0, the host goes on whatever the device does."""
 
     factor: float
@@ -156,8 +150,7 @@ def short_gaps(graph: Graph) -> Mask:
     return gaps
 
 
-@dataclass(frozen=True, eq=False)
-class ShortenLags:
+class ShortenLags(Struct, frozen=True, eq=False):
     """The lags of some edges, to at most a length."""
 
     edges: Mask
@@ -168,8 +161,7 @@ class ShortenLags:
         return replace(graph, lag_ns=np.where(self.edges & steady_edges(graph), shortened, graph.lag_ns))
 
 
-@dataclass(frozen=True, eq=False)
-class Replace:
+class Replace(Struct, frozen=True, eq=False):
     """Each group of kernels becomes one, which stands where its last stood. The others go, and their gaps too."""
 
     group: Ints  # for each piece of device work, or NONE
@@ -196,21 +188,25 @@ class Replace:
         return self.host.applied(graph)
 
 
-@dataclass(frozen=True, eq=False)
-class AddLaunches:
+class AddLaunches(Struct, frozen=True, eq=False):
     """Further operators within calls, such as casts. Each takes the host as long as a usual call with one kernel."""
 
-    count: Floats  # for each call
+    slices: Ints  # the first of each call that gets some
+    added_ns: Floats
 
-    def applied(self, graph: Graph) -> Graph:
+    @classmethod
+    def to_calls(cls, graph: Graph, count: Floats) -> AddLaunches:
+        """`count` is for each call."""
         timeline, calls = graph.timeline, graph.timeline.trace.calls
         first, after = timeline.call_cuts
         is_seen = timeline.steady_calls & (after > first)
         has_one = is_seen & (np.bincount(timeline.trace.work.call, minlength=len(calls)) == 1)
-        if not has_one.any():
-            return graph
         running_ns = graph.unhindered_ns
-        usual_ns = np.median(running_ns[after[has_one]] - running_ns[first[has_one]])
+        usual_ns = np.median(running_ns[after[has_one]] - running_ns[first[has_one]]) if has_one.any() else 0
+        gains = np.flatnonzero(is_seen & (count != 0))
+        return cls(first[gains], usual_ns * count[gains])
+
+    def applied(self, graph: Graph) -> Graph:
         host_ns = graph.host_ns.copy()
-        np.add.at(host_ns, first[is_seen], usual_ns * self.count[is_seen])
+        np.add.at(host_ns, self.slices, self.added_ns)
         return replace(graph, host_ns=host_ns)

@@ -15,6 +15,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from layerbook.analysis.timeline import Timeline
 from layerbook.model.arrays import Enums, Floats, Ints, Mask
@@ -59,8 +60,7 @@ class HostWaits(NamedTuple):
         return HostWaits._make(column[rows] for column in self)
 
 
-@dataclass(frozen=True, eq=False)
-class Tasks:
+class Tasks(Struct, frozen=True, eq=False):
     """The trace's work, row for row; then its collectives on the host; then each step's begin and finish, in turn."""
 
     start: Ints  # as recorded, but never before the end of the task before it on its stream

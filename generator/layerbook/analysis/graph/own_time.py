@@ -14,7 +14,8 @@ def own_stretches(calls: Calls, rows: Ints) -> tuple[Ints, Ints, Ints]:
         return calls.start[rows], calls.end[rows], rows
     stretches = [_of_thread(calls, rows[calls.thread[rows] == thread]) for thread in np.unique(calls.thread[rows])]
     start, end, owner = map(np.concatenate, zip(*stretches, strict=True))
-    return start, end, owner
+    by_call = np.argsort(owner, kind="stable")  # as above: where threads overlap, their order decides who is named
+    return start[by_call], end[by_call], owner[by_call]
 
 
 def _of_thread(calls: Calls, rows: Ints) -> tuple[Ints, Ints, Ints]:

@@ -29,14 +29,14 @@ class Replay:
 
     def _replayed_step_us(self, graph: Graph) -> float:
         contraction, tasks = self._contraction_of(graph), graph.tasks
-        task_end = contraction.network(graph).times_ns()[contraction.point_of_task]
-        steps_ns = task_end[tasks.finish] - task_end[tasks.begin]
+        point_ns, point = contraction.network(graph).times_ns(), contraction.point_of_task
+        steps_ns = point_ns[point[tasks.finish]] - point_ns[point[tasks.begin]]
         return float(steps_ns[graph.timeline.steady].mean()) / 1000
 
     def least_step_us(self, graph: Graph) -> float:
         """The host's own time. A lead that it had before the steady steps would otherwise pay for that for ever."""
         timeline = graph.timeline
-        host_ns = graph.host_ns[timeline.in_host_steps].sum() / timeline.steady.sum()
+        host_ns = graph.host_ns.sum(where=timeline.in_host_steps) / timeline.steady.sum()
         return min(float(host_ns) / 1000, self._recorded_step_us)
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from layerbook.analysis.graph.activities import Activities
 from layerbook.analysis.graph.building import graph_of
 from layerbook.analysis.graph.critical_path import Activity, CriticalPath, critical_path
 from layerbook.analysis.graph.edits import Edit, ScalePart, ShortenWaits, edited
@@ -113,11 +114,14 @@ class Timing:
 
     def device_us_of(self, graph: Graph) -> float | None:
         """The summed time of a mean step's kernels, without collectives and copies. None without a device."""
+        if not self.trace.has_kernels:
+            return None
+        return self.per_step(float(graph.task_ns.take(self._steady_kernels).sum())) / 1000
+
+    @cached_property
+    def _steady_kernels(self) -> Ints:
         trace = self.trace
-        counts = self.timeline.steady_calls[trace.work.call] & ~trace.work.is_copy & ~trace.communicates
-        return (
-            self.per_step(float(graph.task_ns[: len(counts)].sum(where=counts))) / 1000 if trace.has_kernels else None
-        )
+        return np.flatnonzero(self.timeline.steady_calls[trace.work.call] & ~trace.work.is_copy & ~trace.communicates)
 
     @cached_property
     def unprofiled(self) -> Graph:
@@ -170,7 +174,12 @@ class Timing:
     def path_us(self, steps: Mask, graph: Graph | None = None) -> dict[Activity, float]:
         """What lies on that path, the longest first. It adds up to the mean of those steps."""
         count = int(steps.sum()) * self._steps_per_row
-        return {one: time_ns / count / 1000 for one, time_ns in self.path_of(steps, graph).ns_by_activity.items()}
+        times_ns = self._activities.ns_on(self.path_of(steps, graph))
+        return {one: time_ns / count / 1000 for one, time_ns in times_ns.items()}
+
+    @cached_property
+    def _activities(self) -> Activities:
+        return Activities(self.graph)
 
     @cached_property
     def critical_path_us(self) -> dict[Activity, float]:
@@ -191,6 +200,8 @@ class Timing:
 
     def source_at(self, thread: int, moment: int) -> SourceLine | None:
         frames = self.trace.frames
+        if not len(frames):
+            return None
         first, last = np.searchsorted(frames.thread, [thread, thread + 1])
         latest = int(first + np.searchsorted(frames.start[first:last], moment, "right")) - 1
         return frames.source[latest] if latest >= first and moment < frames.end[latest] else None

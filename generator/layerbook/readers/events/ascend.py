@@ -17,7 +17,7 @@ from layerbook.model.arrays import NONE
 from layerbook.model.facts import facts_from
 from layerbook.model.trace import Trace
 from layerbook.readers.events import pytorch
-from layerbook.readers.events.core.batch import Columns
+from layerbook.readers.events.core.columns import Columns
 from layerbook.readers.events.core.flows import Point, flows_in
 from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.source import Source

@@ -12,6 +12,7 @@ from layerbook.model.trace import Trace
 from layerbook.readers.events import ascend, pytorch
 from layerbook.readers.events.core.decode import decode_events
 from layerbook.readers.events.core.table import Beside, Events
+from layerbook.readers.events.kineto import is_from_kineto
 from layerbook.readers.events.pytorch import counters
 from layerbook.readers.source import Source
 
@@ -27,7 +28,6 @@ class Dialect(Protocol):
 
 DIALECTS = ("onnxruntime", "pytorch", "tensorflow1", "xprof", "mxnet", "chrome")
 
-_KINETO = re.compile(r'\s*\{\s*"schemaVersion"')
 _SIGNS = re.compile(r'"traceEvents"\s*:|"ph"\s*:\s*"\w"|"schemaVersion"\s*:\s*\d+\s*,\s*"deviceProperties"')
 
 
@@ -43,12 +43,12 @@ def recognise(source: Source) -> bool:
 
 def read(source: Source) -> list[Trace]:
     # Each argument that is asked for is a field of every event, and Kineto says at its start who wrote it.
-    names = ("pytorch",) if _KINETO.match(source.json.head) else DIALECTS
+    names = ("pytorch",) if is_from_kineto(source) else DIALECTS
     possible = [cast(Dialect, import_module(f"layerbook.readers.events.{name}")) for name in names]
-    wanted = [key for dialect in possible for key in dialect.ARGUMENTS]
+    wanted = tuple(key for dialect in possible for key in dialect.ARGUMENTS)
     events = decode_events(source, wanted)
     if counters.has_counters(events):  # few traces do, so only those are read twice
-        events = decode_events(source, [*wanted, *counters.ARGUMENTS])
+        events = decode_events(source, (*wanted, *counters.ARGUMENTS))
     arguments = pytorch.CAPTURE_ARGUMENTS
     events.captures = tuple(Beside(one.name, partial(decode_events, one, arguments)) for one in source.captures)
     if not any(kind.phase == "X" for kind in events.kinds):

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from layerbook.model.arrays import NONE, Ints, Mask, distinct_rows, last_place_of, through
 from layerbook.readers.operators.names import DISPATCH
 from layerbook.readers.ranges.nesting import Forest
 
 
-@dataclass
-class Autograd:
+class Autograd(Struct):
     """Each column has a row for each operator."""
 
     node: Ints  # the innermost backward node that it ran in, or NONE

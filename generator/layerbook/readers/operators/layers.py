@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from layerbook.model.arrays import NONE, Ints, Mask, distinct_rows, places_among, through
 from layerbook.model.codes import Coded
@@ -26,8 +26,7 @@ from layerbook.readers.ranges.table import Ranges
 _OWN_ROW_SHARE = 0.01  # of all operator time, from which a wrapper's own time gets a row
 
 
-@dataclass
-class Layers:
+class Layers(Struct):
     calls: Calls
     described: Coded[Described]  # for each call
     operators: Forest

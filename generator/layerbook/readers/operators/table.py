@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
+
 from layerbook.model.arrays import Ints
 from layerbook.model.codes import Coded
 from layerbook.model.tables import coded, identifier
 from layerbook.readers.ranges.table import Ranges
 
 
-@dataclass(frozen=True, eq=False)
-class Arguments:
+class Arguments(Struct, frozen=True, eq=False):
     """What an operator was given, by place. The items are as the file has them, and so may be anything."""
 
     sizes: Sequence[Any] = ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints, Mask, last_up_to, through
+from layerbook.model.arrays import NONE, Ints, Mask, begins_group, last_up_to, through
 from layerbook.model.codes import Coded
 from layerbook.model.records import Operator
 from layerbook.readers.ranges.table import Ranges
@@ -60,10 +60,13 @@ class Forest:
 
     def outermost_of(self, chosen: Mask) -> Ints:
         """For each span, the outermost chosen one among itself and its ancestors, or NONE."""
-        owners, ancestors = np.where(chosen, np.arange(len(self)), NONE), self.parent
-        while (ancestors != NONE).any():  # each round looks twice as far up
-            above = through(owners, ancestors)
-            owners, ancestors = np.where(above != NONE, above, owners), through(ancestors, ancestors)
+        owners, ancestors = np.where(chosen, np.arange(len(self)), NONE), self.parent.copy()
+        pending = np.flatnonzero(ancestors != NONE) if chosen.any() else ancestors[:0]
+        while len(pending):  # each round looks twice as far up
+            above = ancestors[pending]
+            owners[pending] = np.where(owners[above] != NONE, owners[above], owners[pending])
+            ancestors[pending] = ancestors[above]
+            pending = pending[ancestors[pending] != NONE]
         return owners
 
     def innermost_of(self, chosen: Mask) -> Ints:
@@ -109,7 +112,8 @@ def _in_order(ranges: Ranges) -> Ints:
 
 def _bounds_of_tracks(track: Ints) -> Ints:
     """Where each begins, and where the last ends: `[4, 4, 7]` gives `[0, 2, 3]`."""
-    return np.flatnonzero(np.diff(track, prepend=NONE, append=NONE))
+    firsts = np.flatnonzero(begins_group(track))
+    return np.append(firsts, len(track)) if len(track) else firsts
 
 
 def _parents(track: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints, Ints]:

@@ -6,8 +6,6 @@ import json
 import re
 from typing import Any
 
-import numpy as np
-
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import NESTING
 
@@ -46,6 +44,8 @@ def without_lone_surrogates(text: str) -> str:
 
 
 def nesting_depth(text: str) -> int:
+    import numpy as np  # the helpers that decode a large trace start without it
+
     codes = np.frombuffer(re.sub(rf'{_STRING}|[^\[\]{{}}"]+', "", text).encode(), np.uint8)
     changes = np.isin(codes, list(b"[{")).astype(np.int8) - np.isin(codes, list(b"]}"))
     return int(changes.cumsum(dtype=np.int32).max(initial=0))

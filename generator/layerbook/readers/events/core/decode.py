@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import closing
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -13,8 +12,9 @@ from layerbook.model.limits import EVENTS
 from layerbook.model.notes import Code, Note
 from layerbook.model.privacy import public_name
 from layerbook.model.units import counted
-from layerbook.readers.events.core.batch import Columns, NeedsDecimalsError, Numbering, event_type
+from layerbook.readers.events.core.batch import Numbering, Packed, event_type
 from layerbook.readers.events.core.batches import all_batches
+from layerbook.readers.events.core.columns import NeedsDecimalsError, columns_of, times_of
 from layerbook.readers.events.core.pairs import pair_begins
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.events.core.table import Events, Kind
@@ -34,7 +34,7 @@ class _RawKind(NamedTuple):
     tid: str
 
 
-def decode_events(source: Source, arguments: Iterable[str]) -> Events:
+def decode_events(source: Source, arguments: tuple[str, ...]) -> Events:
     """Of each event's `args`, only the keys among `arguments` are kept."""
     try:
         return _decode(source, event_type(arguments, float))
@@ -44,15 +44,18 @@ def decode_events(source: Source, arguments: Iterable[str]) -> Events:
 
 def _decode(source: Source, struct: Any) -> Events:
     scanner, numbering = Scanner(source, struct), Numbering()
-    rows = [np.empty((len(Columns._fields), 0), np.int64)]
-    seen = impossible = 0
+    grown: list[Any] = [bytearray() for _ in Packed._fields]  # in place, where arrays would be held twice to be joined
+    seen = 0
     with closing(all_batches(scanner, numbering)) as batches:
         for batch in batches:
-            seen, impossible = seen + batch.seen, impossible + batch.impossible
-            EVENTS.check(seen)
-            rows.append(batch.rows)
-    columns = Columns(*np.concatenate(rows, axis=1))
-    del rows
+            if not seen:
+                times_of(batch.columns)  # where floats will not do, that mostly shows at once
+            EVENTS.check(seen := seen + batch.seen)
+            for column, more in zip(grown, batch.columns, strict=True):
+                column += more
+    is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)
+    columns, impossible = columns_of(Packed(*grown), needs_time=is_span)
+    del grown
     events = Events(
         **columns._asdict(),
         kinds=[],

@@ -21,10 +21,6 @@ from layerbook.readers.events.pytorch.vocabulary import is_operator
 from layerbook.readers.operators.collectives import find_collectives
 from layerbook.readers.operators.formulas import Inputs
 
-ARGUMENTS = (
-    "Collective name", "dtype", "In msg nelems", "Out msg nelems", "In msg size", "Out msg size", "Group size",
-    "Process Group Name", "Src Rank", "Dst Rank", "Seq", "Process Group Ranks", "Process Group Description",
-)  # fmt: skip
 # Gloo does a reduce-scatter as an all-reduce.
 _CALLS_BEHIND_SPAN = {"send": ("send",), "recv": ("recv",), "all-reduce": ("all-reduce", "reduce-scatter")}
 

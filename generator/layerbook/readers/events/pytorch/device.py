@@ -14,10 +14,8 @@ from layerbook.model.trace import Work
 from layerbook.readers.counts import count_in
 from layerbook.readers.events.core.filling import work_of
 from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.kineto import OCCUPANCY
 from layerbook.readers.events.pytorch import vocabulary
-
-_OCCUPANCY = "est. achieved occupancy %"
-ARGUMENTS = ("device", _OCCUPANCY, "grid", "block", "registers per thread", "shared memory", "bytes")
 
 
 def recorded_work(events: Events, work_rows: Ints) -> Work:
@@ -45,5 +43,5 @@ def _geometry(args: dict[str, Any]) -> Geometry | None:
 
 
 def _occupancy(events: Events, row: int) -> float | None:
-    value = events.number(row, _OCCUPANCY)
+    value = events.number(row, OCCUPANCY)
     return value if 0 < value <= 100 else None  # Kineto writes 0 where it cannot work it out

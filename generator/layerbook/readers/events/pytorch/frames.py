@@ -13,12 +13,10 @@ from layerbook.model.records import SourceLine
 from layerbook.model.tables import UNKNOWN
 from layerbook.model.trace import Calls, Frames
 from layerbook.readers.events.core.table import Events
+from layerbook.readers.events.kineto import CALL_STACK
 from layerbook.readers.events.pytorch import vocabulary
 from layerbook.readers.ranges.nesting import Forest, nest
 from layerbook.readers.ranges.table import Ranges
-
-_CALL_STACK = "Call stack"
-ARGUMENTS = (_CALL_STACK,)
 
 _FRAME = re.compile(r"(?P<path>.*\.py)\((?P<line>\d{1,9})\): (?P<function>[\w<>.]{1,100})")
 # The profiler strips the folders of `sys.path`, so a path starts at its package unless that is installed elsewhere.
@@ -48,7 +46,7 @@ def frames_of(events: Events, laid_over: Ranges) -> Frames:
         return Frames()
 
     def innermost_line(row: int) -> SourceLine | None:
-        return next(filter(None, map(source_line, events.text(row, _CALL_STACK).split(";"))), None)
+        return next(filter(None, map(source_line, events.text(row, CALL_STACK).split(";"))), None)
 
     rows = events.spans(lambda kind: vocabulary.is_operator(kind) or vocabulary.is_annotation(kind))
     tree = events.nest(rows[events.coded_by_args(rows, innermost_line).where(bool)])
@@ -57,7 +55,7 @@ def frames_of(events: Events, laid_over: Ranges) -> Frames:
 
 def has_call_stacks(events: Events) -> bool:
     """Until 2022 the profiler recorded no frames, but gave each operator its stack, the innermost line first."""
-    return any(_CALL_STACK.encode() in detail for detail in events.details)
+    return any(CALL_STACK.encode() in detail for detail in events.details)
 
 
 def _stretches(tree: Forest, sources: Coded[SourceLine | None]) -> Frames:

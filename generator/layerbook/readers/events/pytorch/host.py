@@ -10,8 +10,6 @@ from layerbook.readers.events.pytorch import vocabulary
 from layerbook.readers.operators.table import Arguments, Operators
 from layerbook.readers.ranges.runtime import ApiCalls
 
-ARGUMENTS = ("Input Dims", "Input dims", "Input type", "Input Strides", "Concrete Inputs")
-
 
 def operators_of(events: Events) -> Operators:
     rows = events.spans(vocabulary.is_operator)
@@ -26,11 +24,11 @@ def api_calls_of(events: Events) -> ApiCalls:
 
 
 def arguments_in(args: dict[str, Any]) -> Arguments:
-    def listed(*keys: str) -> list[Any]:
-        return next((args[key] for key in keys if isinstance(args.get(key), list)), [])
+    def listed(key: str) -> list[Any]:
+        return found if isinstance(found := args.get(key), list) else []
 
     return Arguments(
-        sizes=listed("Input Dims", "Input dims"),
+        sizes=listed("Input Dims") or listed("Input dims"),
         types=listed("Input type"),
         strides=listed("Input Strides"),
         values=listed("Concrete Inputs"),

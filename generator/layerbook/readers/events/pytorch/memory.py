@@ -11,8 +11,6 @@ from layerbook.model.trace import Allocations, Trace
 from layerbook.readers.events.core.table import Events
 from layerbook.readers.operators.layers import Layers
 
-ARGUMENTS = ("Bytes", "Total Allocated", "Total Reserved", "Device Type", "Device Id")
-
 _MOST_BYTES = 2.0**53  # beyond any memory, and small enough for sums to fit 64 bits
 
 

@@ -12,6 +12,7 @@ from layerbook.model.notes import Code, Note
 from layerbook.model.records import DeviceProperties, Mark
 from layerbook.model.trace import SpanRole, Spans, Trace
 from layerbook.model.traits import OF_PYTORCH_PROFILER
+from layerbook.readers.events import kineto
 from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.events.pytorch import (
     captures,
@@ -38,16 +39,8 @@ from layerbook.readers.ranges.audit import audit
 from layerbook.readers.ranges.runtime import graph_capture_notes
 from layerbook.readers.ranges.table import Ranges, spans_of
 
-CAPTURE_ARGUMENTS = (*host.ARGUMENTS, *captures.ARGUMENTS)
-ARGUMENTS = (
-    *host.ARGUMENTS,
-    "rank",
-    *waits.ARGUMENTS,
-    *device.ARGUMENTS,
-    *frames.ARGUMENTS,
-    *memory.ARGUMENTS,
-    *collectives.ARGUMENTS,
-)
+CAPTURE_ARGUMENTS = (*kineto.OF_OPERATORS, *captures.ARGUMENTS)
+ARGUMENTS = kineto.ARGUMENTS
 
 
 def recognise(events: Events) -> bool:

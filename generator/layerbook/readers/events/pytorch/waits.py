@@ -12,8 +12,6 @@ from layerbook.readers.events.core.table import Events
 from layerbook.readers.events.pytorch import vocabulary
 from layerbook.readers.ranges.runtime import waiting_calls, waits_of
 
-ARGUMENTS = ("stream", "wait_on_stream")
-
 
 def recorded_waits(events: Events, runtime: RuntimeCalls, ids: Ints) -> Waits:
     """`ids` are the correlation ids of the runtime calls."""

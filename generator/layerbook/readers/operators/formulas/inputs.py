@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from layerbook.model.precision import element_bytes, precision_of
 from layerbook.model.shapes import Shape, as_shape
@@ -40,8 +41,7 @@ class Estimate(NamedTuple):
     paging: Paging | None = None
 
 
-@dataclass
-class Inputs:
+class Inputs(Struct):
     dims: list[Shape]
     types: list[str]
     concrete: list[str]

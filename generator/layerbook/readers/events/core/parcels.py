@@ -1,0 +1,82 @@
+"""The helpers' side of decoding a large trace. Like all that it imports, it needs no numpy.
+
+A helper numbers kinds and arguments by itself, and sends each as it first meets it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from layerbook.readers.events.core.batch import Batch, Numbering, batch_of
+from layerbook.readers.events.core.scanner import Scanner
+from layerbook.readers.events.core.sharing import Helpers, IsOwn
+from layerbook.readers.source import CHUNK_BYTES, Source
+
+_FIRST_SHARED_PIECE = 6  # a shorter file is read before a helper would have caught up
+
+
+class Parcel(msgspec.Struct, array_like=True):
+    """A batch on its way from a helper."""
+
+    batch: Batch
+    new_kinds: list[tuple[Any, ...]]
+    new_details: list[bytes]
+
+
+class _Started(NamedTuple):
+    source: Source
+    event_type: Any
+    helpers: Helpers
+
+
+_started: ContextVar[_Started | None] = ContextVar("started", default=None)
+
+
+@contextmanager
+def started_early(source: Source, event_type: Any) -> Iterator[None]:
+    """Helpers set to work on a large file now, for the first scanner within the block that reads it in this way."""
+    with closing(_new_helpers(source, event_type)) as helpers:
+        if len(source.first(_FIRST_SHARED_PIECE * CHUNK_BYTES)) == _FIRST_SHARED_PIECE * CHUNK_BYTES:
+            helpers.start()
+        token = _started.set(_Started(source, event_type, helpers))
+        try:
+            yield
+        finally:
+            _started.reset(token)
+
+
+def helpers_of(scanner: Scanner) -> Helpers:
+    started = _started.get()
+    if started and started.event_type is scanner.event_type and started.source.is_same_file(scanner.source):
+        _started.set(None)
+        return started.helpers
+    return _new_helpers(scanner.source, scanner.event_type)
+
+
+def _new_helpers(source: Source, event_type: Any) -> Helpers:
+    return Helpers(partial(_parcels, source, event_type), _FIRST_SHARED_PIECE)
+
+
+def _parcels(source: Source, event_type: Any, is_own: IsOwn) -> Iterator[bytes]:
+    """Runs in a helper. It stops at the first piece that is not sound, which leaves that and the rest to its parent."""
+    scanner, numbering = Scanner(source, event_type), Numbering()
+    sent_kinds = sent_details = 0
+    for events in scanner.batches(is_own):
+        if scanner.is_off_course:
+            return
+        if events is not None:
+            batch = batch_of(events, event_type, numbering)
+            kinds, details = _newest(numbering.kinds, sent_kinds), _newest(numbering.details, sent_details)
+            sent_kinds, sent_details = len(numbering.kinds), len(numbering.details)
+            yield msgspec.msgpack.encode(Parcel(batch, kinds, details))
+
+
+def _newest(numbers: dict[Any, int], known_count: int) -> list[Any]:
+    return list(islice(reversed(numbers), len(numbers) - known_count))[::-1]
