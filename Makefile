@@ -13,8 +13,7 @@ site: $(VENV)/.ready
 
 # Tests start many processes, and each would compile the source again where Python may not keep it.
 test: $(VENV)/.ready
-	$(BIN)/python -m compileall -q generator
-	$(BIN)/pytest --numprocesses auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto $(ARGS)
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

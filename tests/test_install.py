@@ -13,7 +13,9 @@ pytestmark = pytest.mark.install
 
 
 def run(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # Nothing is compiled as it is installed, so Python must keep what it compiles as it runs.
+    left_out = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+    environment = {name: value for name, value in os.environ.items() if name not in left_out}
     done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -22,7 +24,7 @@ def run(*command, cwd):
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", folder, cwd=folder)
+    run(sys.executable, "-m", "venv", "--without-pip", folder, cwd=folder)
     return folder / "bin"
 
 
@@ -34,8 +36,9 @@ def source(tmp_path):
 
 
 def install(programs, requirement):
-    run(programs / "pip", "uninstall", "--yes", "layerbook", cwd=programs)
-    run(programs / "pip", "install", "--no-compile", requirement, cwd=programs)
+    pip = (sys.executable, "-m", "pip", "--python", programs / "python", "--disable-pip-version-check")
+    run(*pip, "uninstall", "--yes", "layerbook", cwd=programs)
+    run(*pip, "install", "--no-compile", requirement, cwd=programs)
 
 
 def assert_builds_a_site(programs, folder):
@@ -49,7 +52,7 @@ def assert_builds_a_site(programs, folder):
 
 
 def test_from_a_wheel(programs, source, tmp_path):
-    run(programs / "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source, cwd=tmp_path)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source, cwd=tmp_path)
     shutil.rmtree(source)
     install(programs, next(tmp_path.glob("*.whl")))
     assert_builds_a_site(programs, tmp_path / "project")

@@ -59,11 +59,11 @@ def assert_harmless(page):
 def test_no_page_runs_or_renders_a_name(visit, site, pattern):
     files = sorted(site.glob(pattern))
     assert files
+    page = None
     for file in files:
-        page = visit(file, unfolded=True)
+        page = visit(file, unfolded=True, tab=page)
         assert_harmless(page)
         assert any(name in page.locator("main article").inner_text() for name in NAMES)
-        page.close()
 
 
 def test_names_stay_whole_in_the_table_and_its_tooltips_and_inert_in_its_csv(visit, site):

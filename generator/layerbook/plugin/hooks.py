@@ -30,10 +30,12 @@ from layerbook.plugin.conversion import Conversions, ReportPage
 from layerbook.plugin.frames import Frames, can_share_frames
 from layerbook.plugin.raw_traces import leave_out_traces
 from layerbook.progress import progress_bars
+from layerbook.report.compiled import CompiledTemplates
 from layerbook.report.embed import with_embeds
 from layerbook.report.render import unused_overrides
 
 log = get_plugin_logger("layerbook")
+_COMPILED_THEME = CompiledTemplates()
 
 
 def _size_bytes(folder: str) -> int:
@@ -145,6 +147,8 @@ class LayerbookPlugin(BasePlugin[Options]):
 
     def on_env(self, env: jinja2.Environment, /, *, config: MkDocsConfig, files: Files) -> None:
         self._frames = Frames(self._unlisted, env) if can_share_frames(config) else None
+        if self._frames:  # so nothing else has a hand in how the theme is compiled
+            env.bytecode_cache = _COMPILED_THEME
 
     @event_priority(50)
     def _shorten_for_search(self, context: TemplateContext, /, *, page: Page, config: MkDocsConfig, **_: Any) -> None:

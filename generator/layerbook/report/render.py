@@ -19,6 +19,7 @@ from layerbook.model.errors import SiteError
 from layerbook.model.text import printable
 from layerbook.model.units import counted, human, listed
 from layerbook.report.addresses import ASSETS, root_from
+from layerbook.report.compiled import CompiledTemplates
 from layerbook.report.table_rows import rows_html
 from layerbook.report.widgets import Table, Widgets
 
@@ -27,6 +28,8 @@ Files = dict[str, bytes]
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel; at the top of the repository in a checkout.
 TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parents[1] / "templates"
+
+_COMPILED = CompiledTemplates()
 
 _ACTIVE = re.compile(r"""[&<>"'`*{}\[\]\\|$~^@]|(?<![^\W_])_|_(?![^\W_])|==|\+\+|:(?=\S)|#(?![\w=])|www\.""")
 # A quoted name; or a word with a character that is active, or that GitHub links, less its closing punctuation.
@@ -87,6 +90,7 @@ def _environment(overrides: Path | None) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=_COMPILED,
     )
     environment.filters.update(human=human, counted=counted, listed=listed, page_title=_title, code=_code, prose=_prose)
     environment.filters["rows"] = _rows
@@ -95,7 +99,7 @@ def _environment(overrides: Path | None) -> jinja2.Environment:
 
 
 def reload_templates(overrides: Path | None) -> str:
-    """Forget the compiled templates, which a new override would not displace, and give a digest of their sources."""
+    """Forget the loaded templates, which a new override would not displace, and give a digest of their sources."""
     _environment.cache_clear()
     files = [*TEMPLATES.glob("*.j2"), *(overrides.rglob("*") if overrides else ())]
     return digest(*(part for file in sorted(files) if file.is_file() for part in (ascii(file.name), file.read_bytes())))
