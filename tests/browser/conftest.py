@@ -15,9 +15,9 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 UNUSED = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "PreloadTopChromeWebUI", "SpareRendererForSitePerProcess"]
 # The option replaces Playwright's own list, of which these matter here.
 UNUSED += ["MediaRouter", "DialMediaRouteProvider", "Translate", "OptimizationHints", "HttpsUpgrades", "PaintHolding"]
-# A page lives for a second or two: too short for V8's optimisers and its collector to pay, or for a process that draws.
+# A page lives for a second or two: too short for V8's optimisers to pay, or for a process that draws.
 THRIFTY = ["--disable-gpu", "--disable-gpu-compositing", "--in-process-gpu", "--num-raster-threads=1"]
-THRIFTY += ["--js-flags=--no-turbofan --no-maglev --min-semi-space-size=64 --initial-old-space-size=512"]
+THRIFTY += ["--js-flags=--no-turbofan --no-maglev --no-flush-bytecode --min-semi-space-size=32"]
 # A widget in a closed fold starts only once that opens.
 WAITING = ":is(lb-chart, lb-table, lb-find, lb-picker):not([ready], details:not([open]) *)"
 ALL_READY = f"!document.querySelector('{WAITING}')"

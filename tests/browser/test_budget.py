@@ -1,16 +1,5 @@
-import pytest
-
 PAGE = "runs/*slow_loader*"
 STRIP = "lb-chart[name=typical-step]"
-
-
-@pytest.mark.parametrize("width", [390, 1280])
-def test_the_budget_opens_the_page_as_one_bar(demo, width):
-    page = demo(PAGE, viewport={"width": width, "height": 800})
-    bar, parts = page.locator(".lb-budget").first.bounding_box(), page.locator(".lb-budget:not(.lb-phases) > span")
-    assert bar["y"] + bar["height"] < 800
-    assert sum(part.bounding_box()["width"] for part in parts.all()) == pytest.approx(bar["width"], abs=6)
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_a_finding_shows_its_place_in_the_step(demo):
@@ -39,9 +28,10 @@ def test_the_strip_zooms_and_leads_to_layers(demo):
     page.mouse.up()
     strip.get_by_text("Reset zoom").wait_for()
     assert 0 < boxes.count() < whole
-    lowest = max(box.bounding_box()["y"] for box in boxes.all())
-    in_host_lane = [box for box in boxes.all() if box.bounding_box()["y"] == lowest]
-    max(in_host_lane[1:-1], key=lambda box: box.bounding_box()["width"]).click()
+    areas = boxes.evaluate_all("(all) => all.map((box) => box.getBoundingClientRect())")
+    lowest = max(area["y"] for area in areas)
+    in_host_lane = [place for place, area in enumerate(areas) if area["y"] == lowest]
+    boxes.nth(max(in_host_lane[1:-1], key=lambda place: areas[place]["width"])).click()
     page.locator(".lb-target").wait_for()
     assert "#layer-" in page.url
 

@@ -89,12 +89,6 @@ def test_the_overview_sets_models_against_devices_and_lists_changes(visit, site)
     expect(page.locator("lb-table[name=changes] td.lb-col-verdict")).to_have_text(["unchanged", "regressed"])
 
 
-def test_the_overview_puts_whole_runs_on_one_roofline(demo):
-    chart = demo(".").locator("lb-chart[name=roofline]")
-    assert chart.locator(".role-mark.mark-symbol path").count() >= 3
-    expect(chart.locator(".role-mark.mark-line path")).to_have_count(2)  # only the V100's and H100's peaks are known
-
-
 def test_a_lasting_change_is_a_band_that_leads_to_its_comparison(visit, tmp_path):
     files = {f"traces/c{n}.csv": layers_csv(conv3=3000 if n > 3 else 1000) for n in range(8)}
     site = build_project(tmp_path, files | {"traces/.meta.yml": "model: net\npath_pattern: '{commit}'"})

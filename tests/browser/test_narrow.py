@@ -14,23 +14,43 @@ CUT_OFF = """() => [...document.querySelectorAll("table.lb-grid")].filter((table
 }).map((table) => table.closest("lb-table, lb-find").getAttribute("name"))"""
 
 
+def assert_rows_fit(page):
+    """Each row's name and main figure show together."""
+    assert page.evaluate(CUT_OFF) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
 @pytest.mark.parametrize(
     ("pattern", "fragment"),
     [
-        (".", ""),
-        ("models/*minilm*", ""),
         ("jobs/*slow_rank*", ""),
-        ("runs/*inception*", ""),
         ("runs/*kv_cache*", ""),
         ("runs/*resnet18*", ""),
         ("changes/*batch_1*", ""),
         ("find", "#q=conv"),
     ],
 )
-def test_each_rows_name_and_main_figure_show_together(demo, pattern, fragment):
-    page = demo(pattern, fragment, **PHONE)
-    assert page.evaluate(CUT_OFF) == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+def test_rows_fit(demo, pattern, fragment):
+    assert_rows_fit(demo(pattern, fragment, **PHONE))
+
+
+@pytest.mark.parametrize("pattern", [".", "models/*minilm*"])
+def test_rows_fit_with_their_verdicts(demo, pattern):
+    page = demo(pattern, **PHONE)
+    assert_rows_fit(page)
+    edges = page.eval_on_selector_all(
+        "td.lb-col-verdict", "(all) => all.map((one) => one.getBoundingClientRect().right)"
+    )
+    assert 0 < max(edges) <= 390
+
+
+def test_rows_fit_and_a_rooflines_words_cover_nothing(demo):
+    page = demo("runs/*inception*", **PHONE)
+    assert_rows_fit(page)
+    chart = page.locator("lb-chart[name=roofline]")
+    expect(chart.locator(".role-mark text")).to_have_count(0)
+    for words in ("V100 SXM2 at fp32", "whole run"):
+        expect(chart.locator(".role-legend-label", has_text=words)).to_have_count(1)
 
 
 @pytest.mark.parametrize("width", [390, 1280])
@@ -45,20 +65,25 @@ def test_a_findings_link_shows_its_row_with_the_header(demo, width):
 
 @pytest.mark.parametrize("width", [390, 1280])
 @pytest.mark.parametrize("pattern", ["runs/*slow_loader*", "runs/*no_cache*", "runs/*resnet18*"])
-def test_a_runs_first_screen_has_its_budget_and_a_prediction(demo, pattern, width):
+def test_a_runs_first_screen_has_its_budget_as_one_bar_and_a_prediction(demo, pattern, width):
     page = demo(pattern, viewport={"width": width, "height": 800})
     expect(page.locator(".lb-budget").first).to_be_in_viewport()
     expect(page.locator(".lb-bars").first).to_be_in_viewport()
+    bar, parts = page.locator(".lb-budget").first.bounding_box(), page.locator(".lb-budget:not(.lb-phases) > span")
+    assert bar["y"] + bar["height"] < 800
+    assert sum(part.bounding_box()["width"] for part in parts.all()) == pytest.approx(bar["width"], abs=6)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-@pytest.mark.parametrize("name", ["time", "roofline"])
-def test_a_finger_zooms_and_leaves_no_tooltip(demo, name):
+def test_a_finger_zooms_and_leaves_no_tooltip(demo):
     page = demo("runs/*inception*", **PHONE)
-    chart = page.locator(f"lb-chart[name={name}]")
-    chart.evaluate("(chart) => chart.scrollIntoView({ block: 'center' })")
-    area, screen = chart.locator("svg").bounding_box(), page.context.new_cdp_session(page)
-    for kind, across in (("touchStart", 0.3), ("touchMove", 0.4), ("touchMove", 0.7), ("touchEnd", None)):
-        points = [{"x": area["x"] + across * area["width"], "y": area["y"] + 100}] if across else []
-        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-    expect(chart.get_by_text("Reset zoom")).to_be_visible()
-    expect(page.locator("#vg-tooltip-element.visible")).to_have_count(0)
+    screen = page.context.new_cdp_session(page)
+    for name in ("time", "roofline"):
+        chart = page.locator(f"lb-chart[name={name}]")
+        chart.evaluate("(chart) => chart.scrollIntoView({ block: 'center' })")
+        area = chart.locator("svg").bounding_box()
+        for kind, across in (("touchStart", 0.3), ("touchMove", 0.4), ("touchMove", 0.7), ("touchEnd", None)):
+            points = [{"x": area["x"] + across * area["width"], "y": area["y"] + 100}] if across else []
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        expect(chart.get_by_text("Reset zoom")).to_be_visible()
+        expect(page.locator("#vg-tooltip-element.visible")).to_have_count(0)

@@ -62,8 +62,11 @@ def test_the_demo_leads_to_its_best_pages(demo, words, shown):
     expect(page.locator(shown).first).to_be_in_viewport()
 
 
-def test_shortened_labels_stay_apart_and_keep_their_numbers(demo):
+def test_the_demos_charts_have_whole_runs_on_one_roofline_and_labels_that_stay_apart(demo):
     page = demo(".", viewport={"width": 390, "height": 800})
+    chart = page.locator("lb-chart[name=roofline]")
+    assert chart.locator(".role-mark.mark-symbol path").count() >= 3
+    expect(chart.locator(".role-mark.mark-line path")).to_have_count(2)  # only the V100's and H100's peaks are known
     labels = page.locator("lb-chart[name=mix] .role-axis-label text").all_text_contents()
     assert len(labels) == len(set(labels))
     assert [any(f"batch {size} " in label for label in labels) for size in (2, 16, 32)] == [True] * 3

@@ -66,7 +66,9 @@ def test_a_stair_opens_its_fix_each_time(demo):
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 @pytest.mark.parametrize("pattern", [".", "runs/composed*", "changes/*fused*", "jobs/*slow_rank*"])
 def test_all_text_has_enough_contrast(demo, pattern, scheme):
-    assert demo(pattern, color_scheme=scheme).evaluate(FAINT_TEXTS) == []
+    page = demo(pattern, color_scheme=scheme)
+    expect(page.locator("body")).to_have_attribute("data-md-color-scheme", "slate" if scheme == "dark" else "default")
+    assert page.evaluate(FAINT_TEXTS) == []
 
 
 @pytest.mark.parametrize("scripted", [True, False])
@@ -74,14 +76,6 @@ def test_no_shape_breaks_within_a_number(demo, scripted):
     page = demo("runs/composed*", viewport={"width": 320, "height": 800}, java_script_enabled=scripted)
     assert page.locator("td.lb-col-input_shape").count()
     assert page.evaluate(BROKEN_NUMBERS) == []
-
-
-@pytest.mark.parametrize("pattern", [".", "models/*minilm*"])
-def test_a_phone_shows_each_verdict(demo, pattern):
-    edges = demo(pattern, **PHONE).eval_on_selector_all(
-        "td.lb-col-verdict", "(cells) => cells.map((cell) => cell.getBoundingClientRect().right)"
-    )
-    assert 0 < max(edges) <= 390
 
 
 def test_a_comparison_names_its_sides_by_what_differs(demo):
@@ -100,14 +94,7 @@ def test_sides_with_the_same_facts_go_by_their_paths(visit, tmp_path):
     expect(page.locator(".lb-sides a")).to_have_text(["a.csv", "b.csv"])
 
 
-def test_a_rooflines_words_cover_nothing(demo):
-    chart = demo("runs/*inception*", **PHONE).locator("lb-chart[name=roofline]")
-    expect(chart.locator(".role-mark text")).to_have_count(0)
-    for words in ("V100 SXM2 at fp32", "whole run"):
-        expect(chart.locator(".role-legend-label", has_text=words)).to_have_count(1)
-
-
-def test_module_boxes_have_their_shares_and_take_keys(demo):
+def test_module_boxes_have_their_shares_and_zoom_by_key_and_by_click(demo):
     page = demo("runs/*inception*", "#modules")
     tree, focused = page.locator("lb-chart[name=modules]"), page.locator("lb-chart[name=modules] :focus")
     expect(tree.locator("svg")).to_be_in_viewport()
@@ -124,6 +111,12 @@ def test_module_boxes_have_their_shares_and_take_keys(demo):
     page.keyboard.press("Enter")
     expect(tree.get_by_text("Reset zoom")).to_be_visible()
     expect(focused).to_have_accessible_name(name)
+    tree.get_by_text("Reset zoom").click()
+
+    expect(tree.locator("text", has_text="Mixed_4f")).to_have_count(1)
+    tree.locator("text", has_text="Mixed_3c").click()
+    expect(tree.locator("text", has_text="Mixed_4f")).to_have_count(0)
+    expect(tree.locator("text", has_text="Branch_1").first).to_be_visible()
 
 
 @pytest.mark.parametrize("run", ["slow_loader", "resnet18", "inception", "composed", "densenet"])

@@ -25,6 +25,7 @@ def test_charts_draw_marks_and_fit_the_screen(demo, width, scheme):
         assert chart.locator("svg .role-mark path").count() > 0
     assert page.locator("lb-chart[name=time] .layer_0_marks path").count() == 175
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    expect(page.locator("lb-chart[name=roofline] .mark-line path")).to_have_count(1)  # its device is known
 
 
 def test_a_bar_has_a_tooltip_and_leads_to_its_row(demo):
@@ -37,9 +38,10 @@ def test_a_bar_has_a_tooltip_and_leads_to_its_row(demo):
     expect(page.locator(".lb-target")).to_be_in_viewport()
 
 
-def test_dragging_zooms(demo):
+def test_a_chart_zooms_by_dragging_and_downloads_as_svg_and_png(demo):
     page = demo(INCEPTION)
-    slots = page.locator("lb-chart[name=time] .slots_marks path")
+    chart = page.locator("lb-chart[name=time]")
+    slots = chart.locator(".slots_marks path")
     slots.nth(20).hover()
     page.mouse.down()
     slots.nth(30).hover()
@@ -49,6 +51,8 @@ def test_dragging_zooms(demo):
     assert 19 <= slots.count() <= 21
     page.get_by_text("Reset zoom").click()
     expect(slots).to_have_count(175)
+    assert "Time per layer" in saved(page, chart.get_by_text("SVG")).read_text()
+    assert saved(page, chart.get_by_text("PNG")).read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_link_to_a_row_opens_its_page_of_the_table(demo):
@@ -73,13 +77,6 @@ def test_the_table_sorts_as_numbers_filters_toggles_and_downloads(demo):
     with saved(page, table.get_by_text("Download as CSV: 13 rows, all columns")).open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert (len(rows), rows[0]["index"], rows[0]["duration_us"]) == (13, "5", "882.67")
-
-
-def test_charts_download_as_svg_and_png(demo):
-    page = demo(INCEPTION)
-    chart = page.locator("lb-chart[name=time]")
-    assert "Time per layer" in saved(page, chart.get_by_text("SVG")).read_text()
-    assert saved(page, chart.get_by_text("PNG")).read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_slowest_layers_need_no_javascript(demo):
@@ -108,19 +105,10 @@ def test_a_finding_leads_to_its_layers_and_its_rule(demo):
     expect(page.locator("#undercounted-dram")).to_be_in_viewport()
 
 
-def test_the_roofline_has_a_roof_only_for_a_known_device(demo):
-    expect(demo(INCEPTION).locator("lb-chart[name=roofline] .mark-line path")).to_have_count(1)
+def test_the_roofline_has_no_roof_for_an_unknown_device(demo):
     page = demo("runs/*distilbert*")
     expect(page.locator("lb-chart[name=roofline] .mark-line path")).to_have_count(0)
     expect(page.get_by_text("There is no roof")).to_be_visible()
-
-
-def test_the_module_tree_zooms(demo):
-    tree = demo(INCEPTION, "#modules").locator("lb-chart[name=modules]")
-    expect(tree.locator("text", has_text="Mixed_4f")).to_have_count(1)
-    tree.locator("text", has_text="Mixed_3c").click()
-    expect(tree.locator("text", has_text="Mixed_4f")).to_have_count(0)
-    expect(tree.locator("text", has_text="Branch_1").first).to_be_visible()
 
 
 def test_points_that_cover_each_other_are_one_and_lead_to_their_rows(visit, tmp_path):

@@ -25,20 +25,19 @@ def test_find_matches_any_part_and_leads_to_the_row(demo, query, name, model):
     expect(page.locator(".lb-target")).to_contain_text(name)
 
 
-@pytest.mark.parametrize(
-    ("query", "found"),
-    [("(1, 64, 56, 56)", ["stem"]), ("[1, 128]", ["fc"]), ("1x1", ["proj_1x1", "squeeze"]), ("64", ["stem"])],
-)
-def test_sizes_match_whole_however_they_are_written(visit, tmp_path, query, found):
+def test_sizes_match_whole_however_they_are_written(visit, tmp_path):
     rows = ['stem,"[1,64,56,56]",4', 'fc,"[1,128,768]",3', 'proj_1x1,"[1,640,7,7]",2', 'squeeze,"[8,1,1]",1']
     site = build_project(tmp_path, {"traces/net.csv": "\n".join(["name,shape,time (us)", *rows, ""])})
+    # No two in a row find the same, so none can pass on the result of the one before it.
+    queries = {"(1, 64, 56, 56)": ["stem"], "[1, 128]": ["fc"], "1x1": ["proj_1x1", "squeeze"], "64": ["stem"]}
     for page, box, names in (
         ("find", "lb-find input", "lb-find td.lb-col-name"),
         ("runs/*", "[name=layers] input[type=search]", "[name=layers] td.lb-col-name"),
     ):
         opened = visit(next(site.glob(f"{page}/index.html")))
-        opened.locator(box).fill(query)
-        expect(opened.locator(names)).to_have_text(found)
+        for query, found in queries.items():
+            opened.locator(box).fill(query)
+            expect(opened.locator(names), query).to_have_text(found)
 
 
 def test_the_middle_of_a_models_name_finds_it(demo):
