@@ -28,7 +28,7 @@ from layerbook.model.membership import Membership
 from layerbook.model.predecessor import Predecessor
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human
-from layerbook.report.assets import asset_files
+from layerbook.report.assets import asset_files, specs_script, vega_script
 from layerbook.report.changes import ComparedPair, Pair, pairs_to_compare
 from layerbook.report.comparison.page import comparison_page, no_comparison_page
 from layerbook.report.comparison.words import main_cause
@@ -171,7 +171,7 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
         for problem in problems:
             site.files |= no_comparison_page(problem, "baseline", overrides)
         changes = _add_changes(site, pairs, {row.summary.path: row for row in rows}, style, progress)
-        with meanwhile(asset_files):  # bundling Vega takes seconds the first time, and the workers are idle by now
+        with meanwhile(vega_script, specs_script):  # each takes seconds the first time, and the workers are idle by now
             _add_site_wide_pages(site, entries, rows, changes, overrides)
     site.files |= asset_files()
     site.row_count = len(rows)

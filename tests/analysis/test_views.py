@@ -1,7 +1,8 @@
 import pytest
 
 from helpers import make_run
-from layerbook.analysis.scopes import module_tree, top_modules
+from layerbook.analysis.module_tree import module_tree
+from layerbook.analysis.scopes import top_modules
 
 
 @pytest.mark.parametrize("mark", "/._")
@@ -10,7 +11,7 @@ def test_the_module_tree_adds_up(mark):
     run = make_run([(name.replace(" ", mark), None, time) for name, time in names.items()])
     tree = module_tree(run)
     assert (tree.label, tree.duration_us) == ("net", 31)
-    assert {child.label: child.duration_us for child in tree.children.values()} == {
+    assert {child.label: child.duration_us for child in tree.children} == {
         "s1": 3,
         "s2": 12,
         f"head{mark}fc": 16,

@@ -8,7 +8,7 @@ import layerbook
 from helpers import DATA, write
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.scopes import module_tree
+from layerbook.analysis.module_tree import module_tree
 from layerbook.analysis.summary import summarise
 from layerbook.report.run_page.kernels import _kernels, _operators
 from layerbook.report.widgets import Table

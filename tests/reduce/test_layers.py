@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import codes, shown, write
-from layerbook.analysis.scopes import module_tree
+from layerbook.analysis.module_tree import module_tree
 from layerbook.analysis.totals import totals_of
 from layerbook.reduce import align
 from simulation import simulate
@@ -133,7 +133,7 @@ def test_a_module_says_how_much_of_it_is_backward(load):
             [op(node, 100, 70, tid=2, sequence=7), op("aten::mm", 105, 60, tid=2)],
         )
     )
-    linear = module_tree(run).children["Linear_0"]
+    (linear,) = (child for child in module_tree(run).children if child.label == "Linear_0")
     assert (linear.duration_us, linear.phase_us["backward"]) == (80, 60)
 
 

@@ -1,4 +1,4 @@
-"""The tree of modules that layers ran in, from a recorded module or from names such as `a/b/c`, `a.b.c` and `a_b`."""
+"""The modules that layers ran in, from a recorded module or from names such as `a/b/c`, `a.b.c` and `a_b`."""
 
 from __future__ import annotations
 
@@ -7,35 +7,13 @@ from collections import Counter
 from functools import lru_cache
 from itertools import takewhile
 
-from msgspec import Struct
-
-from layerbook.analysis.totals import times
 from layerbook.model.run import Run
 
 Path = tuple[str, ...]
 
 _DEEPEST = 16
-_LEAST_IN_MODULES = 0.25  # of the time: an annotation around the loader or the optimiser makes no tree of modules
 _NUMBERED_TYPE = re.compile(r"(?:PWN\()*[A-Za-z][A-Za-z0-9]*[_.]\d+(?:[,)].*)?")
 _FUSED = re.compile(r" \+ | \|\| |;|\]:")
-
-
-class Node(Struct, gc=False):  # a tree has no circles
-    label: str
-    duration_us: float = 0.0
-    count: int = 0
-    position: int = 0  # of its slowest layer
-    children: dict[str, Node] = {}
-    family_us: dict[str, float] = {}
-    phase_us: dict[str | None, float] = {}
-
-    def add(self, position: int, time: float, family: str, durations: list[float], phase: str | None) -> None:
-        self.phase_us[phase] = self.phase_us.get(phase, 0) + time
-        self.duration_us += time
-        self.count += 1
-        self.family_us[family] = self.family_us.get(family, 0) + time
-        if time > durations[self.position]:
-            self.position = position
 
 
 def scope_paths(run: Run) -> tuple[list[Path], str]:
@@ -60,35 +38,6 @@ def _paths_in(full_names: tuple[str, ...]) -> tuple[list[Path], str]:
     structured = [name for name in names if not _NUMBERED_TYPE.fullmatch(name)]
     separator = next((mark for mark in "/._" if sum(mark in name for name in structured) > 0.4 * len(names)), "/")
     return [tuple(filter(None, name.split(separator, _DEEPEST))) or (name,) for name in names], separator
-
-
-def module_tree(run: Run) -> Node | None:
-    """None where the names have no structure worth a tree."""
-    paths, separator = scope_paths(run)
-    root, durations = Node("all"), times(run).tolist()
-    layers = zip(paths, durations, run.values("family"), run.values("phase"), strict=True)
-    for position, (path, time, family, phase) in enumerate(layers):
-        node = root
-        node.add(position, time, family, durations, phase)
-        for label in path:
-            if child := node.children.get(label):
-                child.add(position, time, family, durations, phase)
-            else:
-                child = node.children[label] = Node(label, time, 1, position, {}, {family: time}, {phase: time})
-            node = child
-    _join_chains(root, separator)
-    root.label = root.label.removeprefix(f"all{separator}")
-    in_modules_us = sum(child.duration_us for child in root.children.values() if child.children)
-    return root if in_modules_us > _LEAST_IN_MODULES * root.duration_us else None
-
-
-def _join_chains(node: Node, separator: str) -> None:
-    """A module with one child and nothing else is one box."""
-    while len(node.children) == 1 and (child := next(iter(node.children.values()))).count == node.count:
-        node.label, node.children = f"{node.label}{separator}{child.label}", child.children
-    for child in node.children.values():
-        if child.children:
-            _join_chains(child, separator)
 
 
 def top_modules(run: Run) -> list[str]:

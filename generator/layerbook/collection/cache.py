@@ -19,16 +19,22 @@ _SETTLED_NS = 2_000_000_000  # the coarsest clock of a common file system
 
 
 def cache_folder() -> Path:
+    return _entries_in(os.environ.get("LAYERBOOK_CACHE_DIR"))
+
+
+@cache
+def _entries_in(folder: str | None) -> Path:
     import platformdirs  # here and below: `show` on one file uses no cache, and should not pay for its imports
 
-    return Path(os.environ.get("LAYERBOOK_CACHE_DIR") or platformdirs.user_cache_dir("layerbook")) / "entries"
+    return Path(folder or platformdirs.user_cache_dir("layerbook")) / "entries"
 
 
 def digest(*parts: str | bytes) -> str:
     summed = hashlib.sha256()
     for part in parts:
         data = part.encode() if isinstance(part, str) else part
-        summed.update(len(data).to_bytes(8) + data)
+        summed.update(len(data).to_bytes(8))
+        summed.update(data)
     return summed.hexdigest()
 
 
@@ -76,14 +82,16 @@ def store(key: str, content: bytes) -> None:
     """Write an entry whole or not at all. A cache that cannot be written only costs time."""
     folder = cache_folder()
     with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
         handle, draft = tempfile.mkstemp(dir=folder, suffix=".draft")
         try:
             with os.fdopen(handle, "wb") as file:
                 file.write(_checksum(key, content) + content)
             Path(draft).replace(folder / key)
-        finally:
+        except BaseException:
             Path(draft).unlink(missing_ok=True)
+            raise
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:

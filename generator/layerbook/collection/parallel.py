@@ -109,12 +109,12 @@ def workers_kept() -> Iterator[None]:
 
 
 @contextmanager
-def meanwhile(fill_cache: Callable[[], object]) -> Iterator[None]:
-    """Has a kept worker, if there is one, work ahead during the block. Whatever it fails at is only not cached."""
+def meanwhile(*fill_cache: Callable[[], object]) -> Iterator[None]:
+    """Has the kept workers, if there are any, work ahead during the block. What they fail at is only not cached."""
     pool = _kept_pool.get()
-    future = pool and pool.offer(fill_cache)
+    futures = list(filter(None, map(pool.offer, fill_cache))) if pool else []
     yield
-    wait([future] if future else [])
+    wait(futures)
 
 
 def _until_a_death(

@@ -25,6 +25,8 @@ class Column:
 
     def on(self, accelerator: str) -> Column:
         """Columns are declared in a GPU's words."""
+        if accelerator == "GPU":
+            return self
         label, meaning = (text.replace("GPU", accelerator) for text in (self.label, self.meaning))
         return replace(self, label=label, meaning=meaning)
 

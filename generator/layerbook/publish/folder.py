@@ -104,10 +104,14 @@ def _read_manifest(folder: Path, target: Path) -> Manifest:
 def _commit(draft: Path, folder: Path, target: Path, earlier: Manifest, kept: dict[str, str]) -> None:
     source = draft / "new"
     new = {name: kept.get(name) or short_digest(source, name) for name in sorted({*names_within(source), *kept})}
+    manifest = msgspec.json.encode({name: [value] for name, value in new.items()})
+    if not folder.exists():  # with nothing to replace, the draft moves in as a whole
+        (source / MANIFEST).write_bytes(manifest)
+        source.replace(folder)
+        return
     found = {name: kept.get(name) or short_digest(folder, name) for name in new.keys() | earlier.keys()}
     changed = [name for name in new if found[name] != new[name]]
-    at_risk = changed if folder.exists() else []
-    if blocked := [name for name in at_risk if found[name] not in earlier.get(name, ()) and _is_taken(folder, name)]:
+    if blocked := [name for name in changed if found[name] not in earlier.get(name, ()) and _is_taken(folder, name)]:
         raise SiteError(
             f"{target}: the reports would replace {listed(blocked, 4)}, which Layerbook did not write or "
             "someone has edited since; move that away, or name another folder"
@@ -116,9 +120,8 @@ def _commit(draft: Path, folder: Path, target: Path, earlier: Manifest, kept: di
     # Everything that needs room on the disk comes before the first change to a page.
     during = {name: [value for value in (found[name], new.get(name)) if value] for name in [*new, *stale]}
     (draft / "during").write_bytes(msgspec.json.encode(during))
-    (draft / "after").write_bytes(msgspec.json.encode({name: [value] for name, value in new.items()}))
+    (draft / "after").write_bytes(manifest)
     with _uninterrupted():
-        folder.mkdir(parents=True, exist_ok=True)
         (draft / "during").replace(folder / MANIFEST)
         for parent in {name.rpartition("/")[0] for name in changed}:
             (folder / parent).mkdir(parents=True, exist_ok=True)

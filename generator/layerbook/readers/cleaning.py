@@ -7,10 +7,11 @@ names from events' arguments, from tables, and from exports.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from layerbook.model.codes import Coded
 from layerbook.model.columns import COLUMNS
@@ -60,13 +61,17 @@ def _clean_trace(trace: Trace, clean: Callable[[Any], Any]) -> None:
             table[:] = map(clean, table)
 
 
+@lru_cache(maxsize=64)  # the runs of one model share most of their columns
+def _cleaned_column(names: tuple[Any, ...], names_nodes: bool) -> NDArray[np.object_]:
+    cleaned = {name: _cleaned(name, names_nodes=names_nodes) for name in set(names)}
+    return np.array(list(map(cleaned.__getitem__, names)), dtype=object)
+
+
 def _clean_run(run: Run, clean: Callable[[Any], Any]) -> None:
     """A table's own extra columns are its author's choice, and stay as they are."""
     for key, values in run.columns.items():
         if key in COLUMNS and values.dtype == object:
-            names = values.tolist()
-            cleaned = {name: clean(name) for name in set(names)}
-            run.columns[key] = np.array(list(map(cleaned.__getitem__, names)), dtype=object)
+            run.columns[key] = _cleaned_column(tuple(values.tolist()), run.format in _OF_GRAPHS).copy()
     run.operators, run.notes = list(map(clean, run.operators)), list(map(clean, run.notes))
     for kernel in run.kernel_rows + run.copy_rows:
         kernel.name = clean(kernel.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from layerbook.model.kernel_names import kernel_family, short_kernel_name
@@ -12,6 +13,7 @@ from layerbook.model.run import Capture, Kernel, LayerKernel
 _API_CALL = re.compile(r"(?:__)?(?:hip|cuda|cu|roctx)[A-Z][A-Za-z0-9]+(?:_v\d+|_ptsz)?|hsa_\w+")
 
 
+@lru_cache(maxsize=16_384)
 def is_api_call(name: str) -> bool:
     """Of a GPU's runtime. A kernel's name has its arguments, or words joined by `_`."""
     return bool(_API_CALL.fullmatch(name))

@@ -20,10 +20,18 @@ def asset_files() -> Files:
     return {
         f"{ASSETS}/layerbook.js": _own_script(),
         f"{ASSETS}/layerbook.css": b"\n".join(map(Path.read_bytes, sorted(TEMPLATES.glob("assets/css/*.css")))),
-        f"{ASSETS}/specs.js": cached(digest("specs", code_version(), version("altair")), _specifications),
-        f"{ASSETS}/vega.js": cached(digest("vega", _VEGA_SNIPPET, version("vl-convert-python")), _vega),
+        f"{ASSETS}/specs.js": specs_script(),
+        f"{ASSETS}/vega.js": vega_script(),
         f"{ASSETS}/datatables.js": _datatables(),
     }
+
+
+def specs_script() -> bytes:
+    return cached(digest("specs", code_version(), version("altair")), _specifications)
+
+
+def vega_script() -> bytes:
+    return cached(digest("vega", _VEGA_SNIPPET, version("vl-convert-python")), _vega)
 
 
 def _own_script() -> bytes:

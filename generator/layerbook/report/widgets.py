@@ -115,9 +115,12 @@ class Table:
         links, marks = self.links.get(key, repeat(None)), self.marks.get(key, repeat(None))
         for value, link, mark in zip(self.data[key][: self.preview], links, marks, strict=False):
             text = human(value, column.unit)
-            shown = text[:longest] + "…" * (len(text) > longest)
-            own = classes + f" lb-{mark}" * bool(mark) + " lb-none" * (value is None)
-            yield Cell(key, own, value, shown, None if value is None else link)
+            shown = text if len(text) <= longest else f"{text[:longest]}…"
+            own = f"{classes} lb-{mark}" if mark else classes
+            if value is None:
+                yield Cell(key, f"{own} lb-none", None, shown, None)
+            else:
+                yield Cell(key, own, value, shown, link)
 
     def payload(self) -> dict[str, Any]:
         return {

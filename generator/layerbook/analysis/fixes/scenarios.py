@@ -84,7 +84,7 @@ class Predictor:
                 require(accelerator == "GPU" or not fix.needs_cuda, f"it runs on a {accelerator}, and no GPU")
                 self._proposals[fix] = fix.propose(self.subject)
             except NotApplicableError as reason:
-                self._proposals[fix] = reason
+                self._proposals[fix] = reason.with_traceback(None)  # whose frames would hold all that they saw
         return self._proposals[fix]
 
     def lacking(self, scenario: Scenario) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from layerbook.model.errors import TraceError
 from layerbook.model.notes import Code, Note
@@ -99,6 +100,11 @@ def _is_text(row: Row, header: Header, delimiter: str) -> bool:
     return (len(filled) < 2 and no_time and (short or len(header.titles) > 2)) or (prose and no_time)
 
 
+@lru_cache(maxsize=16_384)  # the tables of one model share their names
+def _may_be_total(name: str) -> bool:
+    return bool(TOTAL.fullmatch(name)) or is_missing(name)
+
+
 def _set_totals_aside(header: Header, body: Body) -> None:
     texts = [f.position for key, f in header.known.items() if key in ("name", "type", "index")] + [0]
     texts += [f.position for f in header.other.values()]
@@ -115,7 +121,7 @@ def _set_totals_aside(header: Header, body: Body) -> None:
     summaries: list[Row] = []
     layers: list[Row] = []
     for row in body.layers:
-        (summaries if is_summary(row, TOTAL) else layers).append(row)
+        (summaries if _may_be_total(row.cells[name]) and is_summary(row, TOTAL) else layers).append(row)
     # With no type or index to go by, `mean` and `max` may well be layers.
     while layers and marks and is_summary(layers[-1], STATISTIC):
         summaries.append(layers.pop())

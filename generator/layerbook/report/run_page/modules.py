@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.scopes import Node, module_tree
+from layerbook.analysis.module_tree import Node, module_tree
 from layerbook.analysis.totals import shares_pct
 from layerbook.model.columns import COLUMNS, Column
 from layerbook.model.layers import divide
@@ -40,7 +40,7 @@ def _tree_table(evidence: Evidence, root: Node) -> tuple[Table, bool]:
     while waiting and len(rows) < _MOST_NODES:
         _, _, node, parent, start = heapq.heappop(waiting)
         rows.append((node, parent, start))
-        for child in node.children.values():
+        for child in node.children:
             if child.duration_us:
                 serial += 1
                 heapq.heappush(waiting, (-child.duration_us, serial, child, len(rows) - 1, start))
@@ -52,7 +52,7 @@ def _tree_table(evidence: Evidence, root: Node) -> tuple[Table, bool]:
     table.add(Column("parent", "Parent", "id"), [parent for _, parent, _ in rows])
     table.add(Column("start_us", "Start", "us"), np.round([start for _, _, start in rows], 3))
     table.add(COLUMNS["duration_us"], durations.round(3)).add(_COUNT, [node.count for node in nodes])
-    table.add(Column("family", "Mostly"), list(map(_main_family, nodes)))
+    table.add(Column("family", "Mostly"), [node.family for node in nodes])
     table.add(Column("index", "Slowest layer", "id"), [indices[node.position] for node in nodes])
     if root.phase_us.get("backward"):
         backward = Column("backward_pct", "Backward work", "pct", "Of the box's own time.")
@@ -61,13 +61,8 @@ def _tree_table(evidence: Evidence, root: Node) -> tuple[Table, bool]:
     return table, bool(waiting)
 
 
-def _main_family(node: Node) -> str:
-    times_us = node.family_us
-    return max(times_us, key=times_us.__getitem__) if node.count > 1 else next(iter(times_us))
-
-
 def _modules_within(node: Node, above: str = "") -> Iterator[tuple[str, Node]]:
-    for child in node.children.values():
+    for child in node.children:
         if child.children:
             yield above + child.label, child
             yield from _modules_within(child, f"{above}{child.label}/")
