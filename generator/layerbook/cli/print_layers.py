@@ -151,10 +151,10 @@ def _print_spread(out: Printer, run: Run, position: int) -> None:
 def _print_advice(out: Printer, evidence: Evidence, positions: list[int]) -> None:
     """The fixes and the findings that name any of these layers. Their gains are of all the layers that they name."""
     run, advice = evidence.run, advice_of(evidence)
-    cards = [card for card in plan_of(evidence).cards if set(positions) & set(advice.positions_in(card.priced, run))]
+    cards = [card for card in plan_of(evidence).cards if set(positions) & set(advice.in_kind_of(run, card.positions))]
     for card in cards:
         out.heading(f"Fix: {card.title}" + f" (--fix {card.name})" * bool(evidence.timing))
-        out.line(f"{card.gain}, over all its {evidence.rows(card.priced.positions)}.")
+        out.line(f"{card.gain}, over all its {evidence.rows(card.positions)}.")
         for line in card.change:
             out.line(f"    {line}", "cyan")
         out.line(f"Caution: {card.caution}")

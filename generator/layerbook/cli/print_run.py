@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from layerbook.analysis.breakdown import by_family, slowest
 from layerbook.analysis.findings import find
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.fixes.plan import advice_of
 from layerbook.analysis.totals import shares_pct
 from layerbook.cli.printer import Printer
-from layerbook.model.forks import aside
 from layerbook.model.kinds import kinds_of
 from layerbook.model.run import Run
 from layerbook.model.units import human, listed
 from layerbook.report.budget import budget_title, critical_path, python_by_function, shares, waits_sentence
 from layerbook.report.figures import fact_figures, gain_text, headline_figures, largest_holdings, peak_sentence
 from layerbook.report.phases import phase_shares
-from layerbook.report.plan import plan_of, untold_findings
+from layerbook.report.plan import Plan, untold_findings
 from layerbook.report.shapes import worst_shapes
 
 if TYPE_CHECKING:  # a single run should not wait for the analysis of jobs
@@ -26,7 +25,6 @@ if TYPE_CHECKING:  # a single run should not wait for the analysis of jobs
 _BAR_CELLS = 40
 _MOST_ROWS = 10
 _MOST_ON_PATH = 8
-_CALLS_WORTH_A_FORK = 2000
 
 
 def _print_budget(out: Printer, evidence: Evidence) -> None:
@@ -49,11 +47,11 @@ def _print_budget(out: Printer, evidence: Evidence) -> None:
         )
 
 
-def _print_findings(out: Printer, evidence: Evidence) -> None:
-    findings = untold_findings(evidence)
+def _print_findings(out: Printer, plan: Plan, evidence: Evidence) -> None:
+    findings = untold_findings(evidence, plan.cards)
     # With a budget, the largest family need not be what holds the step up.
     first = ("fix",) if evidence.timing else ("headline", "fix")
-    lead = "Also worth a look" if advice_of(evidence).fixes else "What to look at first"
+    lead = "Also worth a look" if plan.cards else "What to look at first"
     for title, kinds in ((lead, first), ("Doubts about the measurement", ("doubt",))):
         rows = []
         for one in (finding for finding in findings if finding.kind in kinds):
@@ -65,8 +63,7 @@ def _print_findings(out: Printer, evidence: Evidence) -> None:
             out.table([">", ">", ""], rows)
 
 
-def _print_plan(out: Printer, evidence: Evidence) -> None:
-    plan = plan_of(evidence)
+def _print_plan(out: Printer, plan: Plan, evidence: Evidence) -> None:
     if plan.stairs:
         out.heading(plan.title)
         longest_us = max(one.time_us for one in plan.stairs)
@@ -143,9 +140,9 @@ def _print_slowest(out: Printer, evidence: Evidence) -> None:
     )
 
 
-def print_run(run: Run, job: Job | None = None) -> None:
-    """For a job, `run` is its typical rank."""
-    out, evidence = Printer(), Evidence(run)
+def print_run(evidence: Evidence, job: Job | None, wait_for_plan: Callable[[], Plan]) -> None:
+    """For a job, the evidence is of its typical rank."""
+    out, run = Printer(), evidence.run
     out.line(f"{run.fact('model')} ({run.producer})", "bold")
     if job:
         from layerbook.cli.print_job import print_job
@@ -157,13 +154,13 @@ def print_run(run: Run, job: Job | None = None) -> None:
     out.line()
     out.table(["", ">", ""], headline_figures(evidence))
     _print_budget(out, evidence)
-    # The plan takes about as long to work out as all that follows it.
-    is_long = run.trace is not None and len(run.trace.calls) >= _CALLS_WORTH_A_FORK
-    with aside(lambda: (find(evidence), _details(evidence)), is_long=is_long) as all_that_follows:
-        _print_plan(out, evidence)
-        evidence.findings, details = all_that_follows()
+
+    # All else is worked out first, as the plan may be under way on another core.
+    find(evidence)
+    details, plan = _details(evidence), wait_for_plan()
+    _print_plan(out, plan, evidence)
     _print_kinds(out, run)
-    _print_findings(out, evidence)
+    _print_findings(out, plan, evidence)
     out.write(details)
 
 

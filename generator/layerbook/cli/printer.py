@@ -30,7 +30,7 @@ class Printer:
     def __init__(self, *, is_held: bool = False) -> None:
         """One that is held gathers its text in `held`, as it would look on the terminal."""
         self._is_held, self.held = is_held, ""
-        self._console = _Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False)
+        self._console = _Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False, emoji=False)
 
     def line(self, text: str = "", style: str = "") -> None:
         with self._console.capture() as captured:

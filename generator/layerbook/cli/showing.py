@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
 
-from layerbook.analysis.selection import layers_named
+from layerbook.analysis.findings.evidence import Evidence
 from layerbook.cli import output
-from layerbook.cli.print_run import print_run
 from layerbook.collection.discovery import printable_path
 from layerbook.collection.loader import blamed_on, of_kind
 from layerbook.model.errors import Problem
+from layerbook.model.forks import aside
 from layerbook.model.notes import Code
 from layerbook.model.run import Run
-from layerbook.reduce.whole_file import with_whole_file
+from layerbook.report.plan import plan_of
 from layerbook.targets.loading import load_target
+
+_CALLS_WORTH_A_FORK = 2000
 
 
 def show_path(
@@ -26,9 +29,14 @@ def show_path(
     job = found.job if found else None
     with blamed_on(printable_path(path)):
         run = of_kind(run, kind)
-        chosen = layers_named(run, layer, module) if (layer, module) != (None, None) else None
+        chosen = None
+        if (layer, module) != (None, None):
+            from layerbook.analysis.selection import layers_named
+
+            chosen = layers_named(run, layer, module)
     if as_json:
         from layerbook.collection.batch import load_cached
+        from layerbook.reduce.whole_file import with_whole_file
         from layerbook.report.run_json import run_json
 
         # A merged file's totals are of all its processes. An export's are those that its source gives.
@@ -47,7 +55,12 @@ def show_path(
 
         click.echo(run_markdown(run, job).encode(), nl=False)
     else:
-        print_run(run, job)
+        evidence, is_long = Evidence(run), run.trace is not None and len(run.trace.calls) >= _CALLS_WORTH_A_FORK
+        # The plan takes about as long as all the rest, with the import of what prints it.
+        with aside(partial(plan_of, evidence), is_long=is_long) as wait_for_plan:
+            from layerbook.cli.print_run import print_run
+
+            print_run(evidence, job, wait_for_plan)
     if found:
         output.warn(Problem(rank.path, text) for rank in found.job.ranks for text in rank.problems)
     else:

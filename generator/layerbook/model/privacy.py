@@ -57,12 +57,17 @@ _OPERATOR = re.compile(r"(?:Constant|Range|If|Loop|Size|OneHot|GridSample|Random
 _SHORT_OPERATOR = re.compile(r"(?:act|fc|bn|ln|attn|mlp|ffn|proj)[\d_]*")
 
 
-@lru_cache(maxsize=16_384)
 def public_name(name: str, names_nodes: bool = False) -> str:
     """`load /home/ada/shard3.tar` gives `load shard3.tar`. Of a path only a file's name stays, and of a URL nothing.
 
     `names_nodes` says that it comes from a graph, whose nodes are named like paths under any root: `/stem/act`.
     """
+    is_shape = not name.strip("0123456789[], ")  # as most texts of a trace are
+    return name if is_shape else _public_name(name, names_nodes)
+
+
+@lru_cache(maxsize=16_384)
+def _public_name(name: str, names_nodes: bool) -> str:
     if not _SIGN.search(name):
         return without_credentials(name)
     name = without_credentials(_LOGIN.sub("(URL)", _URL.sub("(URL)", name)))

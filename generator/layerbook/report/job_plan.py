@@ -36,9 +36,9 @@ def first_fix_of_job(evidence: Evidence) -> FirstFix | None:
         return None
     plan = plan_of(evidence)
     late = job.prediction if job.is_straggler else None
-    if not (card := next((one for one in plan.cards if not late or _mends(one.priced.fix, job.cause)), None)):
+    if not (card := next((one for one in plan.cards if not late or _mends(one.fix, job.cause)), None)):
         return None
-    if late and card.priced.saved_us < _MENDS_LATENESS * (late.step_us - late.predicted_us):
+    if late and card.saved_us < _MENDS_LATENESS * (late.step_us - late.predicted_us):
         return None
     goes_on = not late and sum(stair.link is not None for stair in plan.stairs) > 1
     shown = {key: getattr(card, key) for key in ("name", "anchor", "title", "evidence", "change", "where", "caution")}

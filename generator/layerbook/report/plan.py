@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from layerbook.analysis.findings import find, hot_spots
 from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.findings.rules import is_of
+from layerbook.analysis.fixes.fix import Fix
 from layerbook.analysis.fixes.plan import Advice, PricedFix, advice_of
 from layerbook.analysis.whatif import caveats_of
 from layerbook.model.finding import Finding
@@ -26,7 +28,9 @@ class Card(NamedTuple):
     where: str  # empty for a change to the whole model or loop
     caution: str
     gain: str
-    priced: PricedFix
+    fix: Fix
+    saved_us: float
+    positions: list[int]  # of its layers, in the kind of step that the advice is about
 
     @property
     def anchor(self) -> str:
@@ -94,7 +98,9 @@ def _card(priced: PricedFix, advice: Advice) -> Card:
         where="; ".join(filter(None, places)),
         caution=proposal.caution,
         gain=_gain(priced, advice),
-        priced=priced,
+        fix=priced.fix,
+        saved_us=priced.saved_us,
+        positions=priced.positions,
     )
 
 
@@ -110,17 +116,16 @@ def _gain(priced: PricedFix, advice: Advice) -> str:
     return f"Alone, saves about {human(priced.saved_us, 'us')} ({share}{within}){frees}"
 
 
-def findings_of(priced: PricedFix, evidence: Evidence) -> list[Finding]:
+def findings_of(fix: Fix, evidence: Evidence) -> list[Finding]:
     """Those that a fix says better."""
-    return [finding for finding in find(evidence) if any(is_of(finding, check) for check in priced.fix.covers)]
+    return [finding for finding in find(evidence) if any(is_of(finding, check) for check in fix.covers)]
 
 
-def untold_findings(evidence: Evidence) -> list[Finding]:
+def untold_findings(evidence: Evidence, fixes: Sequence[Card | PricedFix]) -> list[Finding]:
     """All but those that the fixes have said already. A hot spot has no cure, and so comes after those that have."""
-    advice = advice_of(evidence)
-    fixes = advice.fixes if advice.evidence is evidence else []
-    told = {finding.rule for priced in fixes for finding in findings_of(priced, evidence)}
-    with_fix = {position for priced in fixes for position in priced.positions}
+    own = fixes if advice_of(evidence).evidence is evidence else []  # they may be of another kind of step
+    told = {finding.rule for one in own for finding in findings_of(one.fix, evidence)}
+    with_fix = {position for one in own for position in one.positions}
 
     def is_hot_spot(finding: Finding) -> bool:
         return any(is_of(finding, check) for check in hot_spots.HOT_SPOTS)

@@ -91,7 +91,7 @@ def _fix(priced: PricedFix, advice: Advice, run: Run) -> dict[str, Any]:
         "title": priced.title,
         **{key: getattr(proposal, key) for key in ("evidence", "change", "caution")},
         "source": priced.source and priced.source.place,
-        "layers": [indices[position] for position in advice.positions_in(priced, run)],
+        "layers": [indices[position] for position in advice.in_kind_of(run, priced.positions)],
         **{key: getattr(priced, key) for key in _PRICE_KEYS},
     }
 

@@ -39,7 +39,8 @@ def run_markdown(run: Run, job: Job | None = None) -> str:
     """For a job, `run` is its typical rank."""
     evidence = Evidence(run)
     timing, layers_us, kinds = evidence.timing, evidence.totals.layers_us, kinds_of(run.step_rows)
-    items = [_item(finding, evidence) for finding in untold_findings(evidence)]
+    plan = plan_of(evidence)
+    items = [_item(finding, evidence) for finding in untold_findings(evidence, plan.cards)]
     fixes = [item for item in items if item.finding.kind == "fix"]
     times = evidence.times.tolist()
     return render(
@@ -60,7 +61,7 @@ def run_markdown(run: Run, job: Job | None = None) -> str:
         further_fixes=len(fixes[_MOST_FINDINGS:]),
         doubts=[item for item in items if item.finding.kind == "doubt"],
         path=budget.critical_path(evidence, _MOST_LAYERS),
-        plan=plan_of(evidence),
+        plan=plan,
         layers=[
             _Layer(evidence.names[place], times[place], 100 * times[place] / layers_us if layers_us else None)
             for place in slowest(run, _MOST_LAYERS)

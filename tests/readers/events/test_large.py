@@ -21,10 +21,10 @@ import os, sys, time
 from layerbook.readers import source
 
 source.CHUNK_BYTES = 4000
-from layerbook.cli import main, print_run
+from layerbook.cli import main, showing
 from layerbook.readers.events.core import parcels, sharing
 
-print_run._CALLS_WORTH_A_FORK = 0
+showing._CALLS_WORTH_A_FORK = 0
 delivered, ask, make_parcels = [], sharing.Helpers.results_up_to, parcels._parcels
 
 def counted(self, piece):

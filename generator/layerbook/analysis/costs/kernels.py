@@ -83,6 +83,7 @@ def is_helper(name: str) -> bool:
     return only_helps(name) or kernel_family(name) in _STREAMING_FAMILIES
 
 
+@lru_cache(maxsize=16_384)
 def only_helps(name: str) -> bool:
     """Its name alone shows that it is a product's further kernel, such as the sum of a split GEMM."""
     return bool(_HELPER.search(short_kernel_name(name)))

@@ -88,9 +88,9 @@ class Advice:
         has_time = evidence.timing.step_us if evidence.timing else evidence.whole_us
         return bool(has_time) and not hides_what_matters(evidence) and not evidence.run.noted({Code.WHOLE_GRAPHS})
 
-    def positions_in(self, priced: PricedFix, run: Run) -> list[int]:
-        """Of a fix's layers. There are none where the advice is about another kind of step than this run's."""
-        return priced.positions if run.kind == self.evidence.run.kind else []
+    def in_kind_of(self, run: Run, positions: list[int]) -> list[int]:
+        """The positions of a fix's layers, unless the advice is about another kind of step than this run's."""
+        return positions if run.kind == self.evidence.run.kind else []
 
     def is_worth_doing(self, saved_us: float) -> bool:
         return saved_us >= _WORTH_DOING * self.step_us

@@ -57,10 +57,10 @@ def listing_of(evidence: Evidence, widgets: Widgets, places: dict[str, str]) -> 
     }
     advice, fix_links = advice_of(evidence), {}
     for priced in advice.fixes:
-        name, layers = priced.fix.name, [indices[position] for position in advice.positions_in(priced, run)]
-        fix_links[name] = layer_links("fix", name, layers, _LINKED) + strip_links(findings_of(priced, evidence))
+        name, layers = priced.fix.name, [indices[position] for position in advice.in_kind_of(run, priced.positions)]
+        fix_links[name] = layer_links("fix", name, layers, _LINKED) + strip_links(findings_of(priced.fix, evidence))
     shown: dict[str, list[Shown]] = {"headline": [], "fix": [], "doubt": []}
-    for finding in untold_findings(evidence):
+    for finding in untold_findings(evidence, advice.fixes):
         # No fix takes a whole family away, so that is not predicted.
         gain = "" if finding.kind == "headline" and run.trace else gain_text(finding)
         shown[finding.kind].append(Shown(finding, gain, by_rule[finding.rule]))

@@ -108,15 +108,18 @@ def _of_arguments(events: list[Any], args_type: Any, numbering: Numbering) -> li
     """The columns from `correlation` to `detail`."""
     no_args = args_type()
     all_args = [event.args if type(event.args) is args_type else no_args for event in events]
-    ids = [
-        _ids([args.correlation if args.launch == NO_ID else args.launch for args in all_args]),
-        _ids([args.sequence for args in all_args]),
-        _ids([args.serial for args in all_args]),
-        _ids([args.address for args in all_args]),
-        _ids([args.awaited for args in all_args]),
-    ]
+    correlation = [args.correlation for args in all_args]
+    sequence, serial = [args.sequence for args in all_args], [args.serial for args in all_args]
     for args in all_args:
-        args.correlation = args.launch = args.sequence = args.serial = args.address = args.awaited = NO_ID
+        args.correlation = args.sequence = args.serial = NO_ID
+    # Setting a field takes several times as long as reading it, and most batches have none of these three.
+    launch = [args.launch for args in all_args]
+    address, awaited = [args.address for args in all_args], [args.awaited for args in all_args]
+    if not launch == address == awaited == [NO_ID] * len(all_args):
+        correlation = [usual if other == NO_ID else other for usual, other in zip(correlation, launch, strict=True)]
+        for args in all_args:
+            args.launch = args.address = args.awaited = NO_ID
+    ids = map(_ids, (correlation, sequence, serial, address, awaited))
     return [*ids, _integers(list(map(numbering.details.__getitem__, map(_ENCODE, all_args))))]
 
 
