@@ -18,7 +18,7 @@ import numpy as np
 
 from layerbook.analysis.graph.edits import Edit, ScaleHost, ScaleTasks, edited
 from layerbook.analysis.graph.graph import Graph
-from layerbook.model.arrays import NONE, Floats, last_up_to, sums_by_group, through
+from layerbook.model.arrays import NONE, Floats, sums_by_group, through
 from layerbook.model.tables import UNKNOWN
 from layerbook.model.trace import SpanRole, Trace
 
@@ -134,7 +134,8 @@ def _factors(graph: Graph, cost_us: Floats) -> Floats:
     timeline, calls = graph.timeline, graph.timeline.trace.calls
     seen = np.flatnonzero(np.isin(calls.thread, timeline.host_threads) & (calls.thread != NONE))
     in_order = seen[np.argsort(calls.start[seen], kind="stable")]
-    call = through(in_order, last_up_to(calls.start[in_order], timeline.cuts[:-1]))
+    first_slices = timeline.call_cuts[0][in_order]
+    call = np.repeat(np.append(NONE, in_order), np.diff(first_slices, prepend=0, append=timeline.slice_count))
     own_ns = sums_by_group(call, graph.host_ns, len(calls))
     share = 1000 * cost_us * host_slowness(timeline.trace) / np.maximum(own_ns, 1)
     return through(np.maximum(1 - share, _costs().least_share_left), call, 1.0)

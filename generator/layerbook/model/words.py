@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import accumulate
 from typing import Generic, TypeVar
 
 Meaning = TypeVar("Meaning")
@@ -23,11 +24,7 @@ def words_of(name: str) -> list[str]:
 def phrases_of(name: str) -> set[str]:
     """Each word, and each few neighbours joined: producers disagree on whether `layernorm` is one word or two."""
     words = words_of(name)
-    return {
-        "".join(words[first : first + length])
-        for first in range(len(words))
-        for length in range(1, _LONGEST_PHRASE + 1)
-    }
+    return {phrase for first in range(len(words)) for phrase in accumulate(words[first : first + _LONGEST_PHRASE])}
 
 
 class WordTable(Generic[Meaning]):
@@ -38,7 +35,7 @@ class WordTable(Generic[Meaning]):
 
     def meanings(self, name: str) -> list[Meaning]:
         found = phrases_of(name)
-        return [meaning for meaning, phrases in self._rows if phrases & found]
+        return [meaning for meaning, phrases in self._rows if not phrases.isdisjoint(found)]
 
     def meaning(self, name: str) -> Meaning | None:
         return next(iter(self.meanings(name)), None)

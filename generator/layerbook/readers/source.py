@@ -9,7 +9,6 @@ from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 from layerbook.model.errors import TraceError
@@ -76,6 +75,8 @@ class Source:
             UNPACKED_MB.check(self._file.stat().st_size / 1e6)
             yield self._file
             return
+        from tempfile import TemporaryDirectory  # slow to import, and seldom needed
+
         with TemporaryDirectory() as folder:
             for source in (self, *beside):
                 with Path(folder, source.name).open("wb") as target:

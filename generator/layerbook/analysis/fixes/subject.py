@@ -16,7 +16,7 @@ from layerbook.analysis.fixes.operations import BMM, PRODUCT
 from layerbook.analysis.fixes.pieces import Pieces
 from layerbook.analysis.graph.edits import Replace, ScaleHost
 from layerbook.analysis.timing.idling import LONG_PYTHON_NS
-from layerbook.model.arrays import NONE, Floats, Ints, ranges, sums_by_group, through
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, ranges, sums_by_group, through
 from layerbook.model.codes import Coded
 from layerbook.model.errors import TraceError
 from layerbook.model.modules import is_module_name, without_counters
@@ -152,15 +152,18 @@ class Subject:
         first, after = timeline.cut_at(since), timeline.cut_at(end[members])
         by_slice = np.ones(timeline.slice_count)
         by_slice[ranges(first, after)] = np.repeat(factor, after - first)
-        # A slow call, a loader or long Python between two pieces has a cause of its own.
-        idling = self.evidence.idling
+        return ScaleHost((by_slice != 1) & self._issuing, by_slice)
+
+    @cached_property
+    def _issuing(self) -> Mask:
+        """The host's slices that pieces cost it. A slow call, a loader or long Python has a cause of its own."""
+        assert self.timing
+        if idling := self.evidence.idling:
+            return idling.launching
+        timeline = self.timing.timeline
         in_python = timeline.host == Part.PYTHON
-        is_theirs = (
-            idling.launching
-            if idling
-            else (timeline.host == Part.COMPUTE) | (in_python & ~timeline.in_long_stretches(in_python, LONG_PYTHON_NS))
-        )
-        return ScaleHost((by_slice != 1) & is_theirs, by_slice)
+        issuing: Mask = timeline.host == Part.COMPUTE
+        return issuing | (in_python & ~timeline.in_long_stretches(in_python, LONG_PYTHON_NS))
 
     @cached_property
     def _host_spans(self) -> tuple[Ints, Ints]:

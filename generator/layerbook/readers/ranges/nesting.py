@@ -64,9 +64,10 @@ class Forest:
         pending = np.flatnonzero(ancestors != NONE) if chosen.any() else ancestors[:0]
         while len(pending):  # each round looks twice as far up
             above = ancestors[pending]
-            owners[pending] = np.where(owners[above] != NONE, owners[above], owners[pending])
-            ancestors[pending] = ancestors[above]
-            pending = pending[ancestors[pending] != NONE]
+            their_owners, further_up = owners[above], ancestors[above]
+            is_owned = their_owners != NONE
+            owners[pending[is_owned]], ancestors[pending] = their_owners[is_owned], further_up
+            pending = pending[further_up != NONE]
         return owners
 
     def innermost_of(self, chosen: Mask) -> Ints:
@@ -139,7 +140,9 @@ def _parents_by_depth(start: Ints, end: Ints) -> tuple[Ints, Mask]:
     depth = place - ended
     # Its parent is the last span before it that is one level further out.
     by_depth = np.sort(depth * count + place)
-    parent = np.where(depth > 0, by_depth[np.searchsorted(by_depth, (depth - 1) * count + place) - 1] % count, NONE)
+    spans, parent = by_depth % count, np.empty(count, np.int64)
+    parent[spans] = spans[np.searchsorted(by_depth, by_depth - count) - 1]  # asked in order, which is far quicker
+    parent[depth <= 0] = NONE
     tree = np.cumsum(depth == 0)
     crosses = (depth > 0) & (end > through(end, parent))
     return parent, ~np.isin(tree, tree[crosses])

@@ -40,7 +40,8 @@ class Helpers:
         # In memory that forks share: the piece that the parent is at, and the latest pieces that helpers have taken.
         shared = memoryview(mmap.mmap(-1, 8 * (1 + _CLAIMS))).cast("q")
         self._position, self._claims = shared[:1], shared[1:]
-        self._claims[0] = -1  # memory starts as zeros, and the first piece is not taken
+        self._position[0] = -_LEAD  # so that helpers which start before their parent take even the first piece
+        self._claims[0] = -1  # memory starts as zeros, and that piece is not taken yet
 
     def results_up_to(self, piece: int) -> Iterator[Result]:
         """Ask for each piece in order. Unless the last result is for this piece, the caller must do it.
