@@ -57,6 +57,7 @@ def installed(folder, *installs):
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     for arguments in installs:
         subprocess.run([folder / "bin/pip", "install", "--quiet", *arguments], check=True, capture_output=True)
+    os.sync()  # or writing all that to the disk would take a core from the first measurement
     return folder / "bin"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,6 +18,9 @@ from layerbook.model.notes import Code
 from layerbook.model.run import Run
 from layerbook.report.plan import plan_of
 from layerbook.targets.loading import load_target
+
+if TYPE_CHECKING:
+    from layerbook.analysis.jobs.job import Job
 
 _CALLS_WORTH_A_FORK = 2000
 
@@ -55,16 +59,22 @@ def show_path(
 
         click.echo(run_markdown(run, job).encode(), nl=False)
     else:
-        evidence, is_long = Evidence(run), run.trace is not None and len(run.trace.calls) >= _CALLS_WORTH_A_FORK
-        # The plan takes about as long as all the rest, with the import of what prints it.
-        with aside(partial(plan_of, evidence), is_long=is_long) as wait_for_plan:
-            from layerbook.cli.print_run import print_run
-
-            print_run(evidence, job, wait_for_plan)
+        _print_in_full(run, job)
     if found:
         output.warn(Problem(rank.path, text) for rank in found.job.ranks for text in rank.problems)
     else:
         output.warn_of_losses(run)
+
+
+def _print_in_full(run: Run, job: Job | None) -> None:
+    """The plan takes about as long as all the rest, with the import of what prints it. So a fork works it out."""
+    evidence, is_long = Evidence(run), run.trace is not None and len(run.trace.calls) >= _CALLS_WORTH_A_FORK
+    if timing := evidence.timing:  # both would work these out
+        _ = timing.budget, timing.unprofiled_step_us, timing.replay, evidence.idling
+    with aside(partial(plan_of, evidence), is_long=is_long) as wait_for_plan:
+        from layerbook.cli.print_run import print_run
+
+        print_run(evidence, job, wait_for_plan)
 
 
 def _is_export_of_folder(run: Run) -> bool:

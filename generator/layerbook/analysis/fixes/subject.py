@@ -162,8 +162,9 @@ class Subject:
             return idling.launching
         timeline = self.timing.timeline
         in_python = timeline.host == Part.PYTHON
-        issuing: Mask = timeline.host == Part.COMPUTE
-        return issuing | (in_python & ~timeline.in_long_stretches(in_python, LONG_PYTHON_NS))
+        is_brief = in_python & ~timeline.in_long_stretches(in_python, LONG_PYTHON_NS)
+        issuing: Mask = (timeline.host == Part.COMPUTE) | is_brief
+        return issuing
 
     @cached_property
     def _host_spans(self) -> tuple[Ints, Ints]:
