@@ -47,7 +47,7 @@ def measure_traces(traces, ours, previous, peers, work):
         copy = work / "copy.pt.trace.json.gz"  # a peer may write beside its input
         copy.unlink(missing_ok=True)
         shutil.copyfile(trace, copy)
-        cost, before = _against_release(trace.name, copy, ours, previous, work, rounds=15)
+        cost, before = _against_release(trace.name, copy, ours, previous, work, rounds=31)
         row("time over the previous release's", cost.over(before), 1.05)
         _against_peers(copy, ours, peers, work, rounds=3)
         costs.append(cost)
@@ -61,8 +61,8 @@ def measure_traces(traces, ours, previous, peers, work):
     _against_peers(longer, ours, peers, work, rounds=1)
 
     size = apart(repeat_steps, traces[0], longer, int(1e10 / size) + 1)
-    cost = measure([ours / "layerbook", "show", longer], work)
-    print(f"show on {size / 1e6:,.0f} MB: {cost}")
+    cost, before = _against_release(f"{size / 1e6:,.0f} MB", longer, ours, previous, work, rounds=11)
+    row("time over the previous release's", cost.over(before))
     row("its memory in GB", cost.mb / 1000, 1)
 
 
