@@ -121,12 +121,10 @@ def test_on_a_cpu_threads_that_run_side_by_side_shrink_only_together(predict):
 
 
 def test_a_call_that_holds_others_has_its_own_stretches(load):
-    calls = load(json.dumps([span("outer", 0, 9, "x"), span("inner", 2, 3, "x")])).trace.calls
-    assert sorted(zip(*own_stretches(calls, np.arange(2)), strict=True)) == [
-        (0, 2000, 0),
-        (2000, 5000, 1),
-        (5000, 9000, 0),
-    ]
+    timeline = Timing.of(load(json.dumps([span("outer", 0, 9, "x"), span("inner", 2, 3, "x")]))).timeline
+    own, calls = own_stretches(timeline, np.arange(2))
+    stretches = zip(timeline.cuts[own.first], timeline.cuts[own.after], calls, strict=True)
+    assert sorted(stretches) == [(0, 2000, 0), (2000, 5000, 1), (5000, 9000, 0)]
 
 
 def test_whatif_prints_the_recorded_and_the_predicted_step(tmp_path):

@@ -134,7 +134,7 @@ def _factors(graph: Graph, cost_us: Floats) -> Floats:
     timeline, calls = graph.timeline, graph.timeline.trace.calls
     seen = np.flatnonzero(np.isin(calls.thread, timeline.host_threads) & (calls.thread != NONE))
     in_order = seen[np.argsort(calls.start[seen], kind="stable")]
-    first_slices = timeline.call_cuts[0][in_order]
+    first_slices = timeline.call_cuts.first[in_order]
     call = np.repeat(np.append(NONE, in_order), np.diff(first_slices, prepend=0, append=timeline.slice_count))
     own_ns = sums_by_group(call, graph.host_ns, len(calls))
     share = 1000 * cost_us * host_slowness(timeline.trace) / np.maximum(own_ns, 1)

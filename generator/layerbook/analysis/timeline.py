@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Floats, Ints, Mask, in_order_once, through
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, begins_group, compact, through
 from layerbook.model.collectives import POINT_TO_POINT
 from layerbook.model.intervals import Intervals
 from layerbook.model.parts import Part
@@ -14,6 +15,16 @@ from layerbook.model.stepping import Stepping, threads_of
 from layerbook.model.trace import SpanRole, Trace
 
 LEAST_WAIT_NS = 100_000  # a shorter pause beside an open collective is the Python between two operators
+
+
+class Cuts(NamedTuple):
+    """For each row of a table: its first slice, and the one after its last."""
+
+    first: Ints
+    after: Ints
+
+    def take(self, rows: Ints) -> Cuts:
+        return Cuts(self.first[rows], self.after[rows])
 
 
 class Timeline:
@@ -24,9 +35,9 @@ class Timeline:
         self.mark_start = np.array([mark.start for mark in stepping.marks])
         self.mark_end = np.array([mark.end for mark in stepping.marks])
         tables = (trace.calls, trace.work, trace.runtime, trace.spans)
-        moments = [self.mark_start, self.mark_end, stepping.begin, stepping.finish]
-        moments += [times for table in tables for times in (table.start, table.end)]
-        self.cuts = in_order_once(np.concatenate(moments))
+        of_tables = [times for table in tables for times in (table.start, table.end)]
+        self.cuts, cut = _cuts_of([*of_tables, self.mark_start, self.mark_end, stepping.begin, stepping.finish])
+        self.call_cuts, self.work_cuts, self.runtime_cuts, self.span_cuts = map(Cuts, cut[0:8:2], cut[1:8:2])
         self.slice_count = len(self.cuts) - 1
 
     @property
@@ -44,10 +55,14 @@ class Timeline:
         lengths = np.diff(bounds.clip(max=self.slice_count), prepend=0, append=self.slice_count)
         return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
 
-    @cached_property
-    def call_cuts(self) -> tuple[Ints, Ints]:
-        """Of each call: its first slice, and the one after its last."""
-        return self.cut_at(self.trace.calls.start), self.cut_at(self.trace.calls.end)
+    def in_rows(self, cuts: Cuts, chosen: Mask) -> Mask:
+        """The slices within any of some rows of a table. For many rows, this is far quicker than `during`."""
+        rows = np.flatnonzero(chosen & (cuts.first < cuts.after))
+        if not len(rows):
+            return np.zeros(self.slice_count, bool)
+        open_rows = np.bincount(cuts.first[rows], minlength=len(self.cuts))
+        np.subtract.at(open_rows, cuts.after[rows], 1)
+        return np.cumsum(open_rows, out=open_rows)[:-1] > 0
 
     def stretches(self, slices: Mask) -> Intervals:
         """Neighbouring slices joined."""
@@ -100,7 +115,7 @@ class Timeline:
     def in_spans(self, role: SpanRole, threads: Ints) -> Mask:
         spans = self.trace.spans
         chosen = spans.role.where(lambda one: one == role) & np.isin(spans.thread, threads)
-        return self.during(spans.start[chosen], spans.end[chosen])
+        return self.in_rows(self.span_cuts, chosen)
 
     def in_operators(self, threads: Ints) -> Mask:
         """Or in runtime calls. On the CPU, the call of a collective only waits for it."""
@@ -108,9 +123,8 @@ class Timeline:
         own_calls, own_runtime = np.isin(calls.thread, threads), np.isin(runtime.thread, threads)
         if not self.trace.has_kernels:
             own_calls &= ~calls.is_collective
-        start = np.append(calls.start[own_calls], runtime.start[own_runtime])
-        end = np.append(calls.end[own_calls], runtime.end[own_runtime])
-        return self.during(start, end) | self.in_spans(SpanRole.DISPATCH, threads)
+        in_calls = self.in_rows(self.call_cuts, own_calls) | self.in_rows(self.runtime_cuts, own_runtime)
+        return in_calls | self.in_spans(SpanRole.DISPATCH, threads)
 
     @cached_property
     def host(self) -> Ints:
@@ -128,11 +142,11 @@ class Timeline:
             }
         else:
             collectives = trace.calls.is_collective
-            communicating |= self.during(trace.calls.start[collectives], trace.calls.end[collectives])
+            communicating |= self.in_rows(self.call_cuts, collectives)
             # FSDP and DTensor wait for a collective within a node of autograd, or another call that holds calls.
             holds_none = trace.calls.host_ns == trace.calls.end - trace.calls.start
             working = holds_none & ~collectives & np.isin(trace.calls.thread, threads)
-            paused = communicating & ~self.during(trace.calls.start[working], trace.calls.end[working])
+            paused = communicating & ~self.in_rows(self.call_cuts, working)
             states = {
                 Part.COMPUTE: self._computing() & ~self._waits_among(paused),
                 Part.COMMUNICATION: communicating,
@@ -167,17 +181,26 @@ class Timeline:
             return self.host
 
         def running(chosen: Mask) -> Mask:
-            return self.during(work.start[chosen & trace.on_busiest_device], work.end[chosen & trace.on_busiest_device])
+            return self.in_rows(self.work_cuts, chosen & trace.on_busiest_device)
 
-        launched = through(trace.runtime.end, work.launch)
-        waits = (work.launch != NONE) & (launched < work.start) & trace.on_busiest_device
+        since_launch = Cuts(through(self.runtime_cuts.after, work.launch), self.work_cuts.first)
         states = {
             Part.COMPUTE: running(~work.is_copy & ~trace.communicates),
             Part.COMMUNICATION: running(trace.communicates),
             Part.COPIES: running(work.is_copy),
-            Part.QUEUED: self.during(launched[waits], work.start[waits]),
+            Part.QUEUED: self.in_rows(since_launch, (work.launch != NONE) & trace.on_busiest_device),
         }
         return _first_of(states, self.host.copy())
+
+
+def _cuts_of(columns: list[Ints]) -> tuple[Ints, list[Ints]]:
+    """The moments of some columns, once each and in order; and for each column, the places of its own among those."""
+    moments = np.concatenate(columns)
+    order = np.argsort(moments, kind="stable")  # which merges the stretches that are in order already, as most are
+    moments = moments[order]
+    is_new, cut = begins_group(moments), np.empty(len(order), np.int64)
+    cut[order] = np.cumsum(is_new) - 1
+    return moments[is_new], np.split(compact(cut), np.cumsum(list(map(len, columns[:-1]))))
 
 
 def _first_of(states: dict[Part, Mask], otherwise: Ints) -> Ints:

@@ -23,10 +23,19 @@ def through(values: NDArray[Value], rows: Ints, otherwise: Any = NONE) -> NDArra
     """`values[rows]`, with `otherwise` for no row: `through([7, 8], [1, NONE], 0)` is `[8, 0]`."""
     if not len(values):
         return np.full(np.shape(rows), otherwise, values.dtype)
-    is_none = rows == NONE
+    is_none, value_type = rows == NONE, np.result_type(values, np.where(True, otherwise, values[:0]))
     if not is_none.any():  # the usual case, which needs one pass
-        return values[rows].astype(np.result_type(values, np.where(True, otherwise, values[:0])), copy=False)
-    return np.where(is_none, otherwise, values[np.where(is_none, 0, rows)])
+        return values[rows].astype(value_type, copy=False)
+    found: NDArray[Value] = values[np.maximum(rows, 0)].astype(value_type, copy=False)
+    np.putmask(found, is_none, otherwise)
+    return found
+
+
+def followed(leads_to: Ints) -> Ints:
+    """Where each row leads in the end, which is to a row that leads to itself: `[0, 0, 1, 3]` gives `[0, 0, 0, 3]`."""
+    while not np.array_equal(further := leads_to[leads_to], leads_to):  # each round looks twice as far
+        leads_to = further
+    return leads_to
 
 
 def repeated(value: Any, size: int) -> NDArray[Any]:

@@ -14,9 +14,10 @@ from layerbook.analysis.findings.habits import is_compiled
 from layerbook.analysis.fixes import pieces
 from layerbook.analysis.fixes.operations import BMM, PRODUCT
 from layerbook.analysis.fixes.pieces import Pieces
-from layerbook.analysis.graph.edits import Replace, ScaleHost
+from layerbook.analysis.graph.edits import Replace, ScaleSlices
+from layerbook.analysis.timeline import Cuts
 from layerbook.analysis.timing.idling import LONG_PYTHON_NS
-from layerbook.model.arrays import NONE, Floats, Ints, Mask, ranges, sums_by_group, through
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, compact, ranges, sums_by_group, through
 from layerbook.model.codes import Coded
 from layerbook.model.errors import TraceError
 from layerbook.model.modules import is_module_name, without_counters
@@ -143,16 +144,15 @@ class Subject:
         share = np.divide(whole_us, products_us, np.ones(count), where=products_us > 0)
         return np.where(is_product | (products_us == 0)[group], (time_factor * share)[group], 0)
 
-    def _on_host(self, members: Ints, group: Ints, factor: Floats) -> ScaleHost:
+    def _on_host(self, members: Ints, group: Ints, factor: Floats) -> ScaleSlices:
         """A piece takes the host from the end of the one before it in its group, or else from its own start."""
         assert self.timing
-        timeline, (start, end) = self.timing.timeline, self._host_spans
+        timeline, (start, after) = self.timing.timeline, self._host_cuts.take(members)
         follows = np.append(False, (np.diff(members) == 1) & (np.diff(group) == 0))[: len(members)]
-        since = np.where(follows, np.minimum(np.roll(end[members], 1), start[members]), start[members])
-        first, after = timeline.cut_at(since), timeline.cut_at(end[members])
-        by_slice = np.ones(timeline.slice_count)
-        by_slice[ranges(first, after)] = np.repeat(factor, after - first)
-        return ScaleHost((by_slice != 1) & self._issuing, by_slice)
+        first = np.where(follows, np.minimum(np.roll(after, 1), start), start)
+        slices, by_slice = ranges(first, after), np.repeat(factor, after - first)
+        changed = np.flatnonzero(self._issuing[slices] & (by_slice != 1))
+        return ScaleSlices(compact(slices[changed]), by_slice[changed])
 
     @cached_property
     def _issuing(self) -> Mask:
@@ -167,15 +167,17 @@ class Subject:
         return issuing
 
     @cached_property
-    def _host_spans(self) -> tuple[Ints, Ints]:
+    def _host_cuts(self) -> Cuts:
         """Of each piece: its call, where it has that to itself, and else its launch. A graph's kernels have none."""
         assert self.timing
-        trace, call = self.timing.trace, self.pieces.call
-        start, end = trace.calls.start[call], trace.calls.end[call]
+        timeline, trace, call = self.timing.timeline, self.timing.trace, self.pieces.call
+        first, after = timeline.call_cuts.take(call)
         if not self.on_gpu:
-            return start, end
+            return Cuts(first, after)
         launch = np.where(trace.in_graph, NONE, trace.work.launch)[self.pieces.work]
         is_alone = (np.bincount(call)[call] == 1) & (trace.calls.thread[call] != NONE)
-        launch_start, launch_end = (through(times, launch, 0) for times in (trace.runtime.start, trace.runtime.end))
+        launch_first, launch_after = (through(cuts, launch, 0) for cuts in timeline.runtime_cuts)
         has_launch = ~is_alone & (launch != NONE)
-        return np.where(has_launch, launch_start, start), np.select([has_launch, is_alone], [launch_end, end], start)
+        return Cuts(
+            np.where(has_launch, launch_first, first), np.select([has_launch, is_alone], [launch_after, after], first)
+        )

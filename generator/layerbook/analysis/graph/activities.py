@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from layerbook.analysis.graph.critical_path import Activity, CriticalPath
-from layerbook.analysis.graph.edits import slices_of_calls
 from layerbook.analysis.graph.graph import Graph
+from layerbook.analysis.graph.own_time import slices_of_calls
 from layerbook.model.arrays import Floats, Ints, compact, ranges
 from layerbook.model.codes import Coded
 from layerbook.model.kernel_names import short_kernel_name
@@ -60,11 +60,11 @@ def _named_slices(graph: Graph) -> _Named:
     name = np.full(timeline.slice_count, names.index(_DISPATCH), np.int32)
 
     own = np.flatnonzero(np.isin(runtime.thread, timeline.host_threads))
-    first, after = timeline.cut_at(runtime.start[own]), timeline.cut_at(runtime.end[own])
+    first, after = timeline.runtime_cuts.first[own], timeline.runtime_cuts.after[own]
     name[ranges(first, after)] = len(names) + np.repeat(runtime.name.codes[own], after - first)
     names += runtime.name.values
 
-    slices, call = slices_of_calls(graph, np.flatnonzero(np.isin(calls.thread, timeline.host_threads)))
+    slices, call = slices_of_calls(timeline, np.flatnonzero(np.isin(calls.thread, timeline.host_threads)))
     operators = calls.label.map(lambda label: label.type or label.name)
     name[slices] = len(names) + operators.codes[call]
     names += operators.values

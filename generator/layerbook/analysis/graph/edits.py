@@ -13,8 +13,8 @@ import numpy as np
 from msgspec import Struct
 
 from layerbook.analysis.graph.graph import DROPPED, EdgeType, Graph
-from layerbook.analysis.graph.own_time import own_stretches
-from layerbook.model.arrays import NONE, Floats, Ints, Mask, least_by_group, ranges, sums_by_group
+from layerbook.analysis.graph.own_time import slices_of_calls
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, least_by_group, sums_by_group
 from layerbook.model.parts import Part
 
 _LONGEST_START_NS = 20_000  # from a launch, or from the kernel before, until a kernel runs: usually 1 to 10 µs
@@ -31,8 +31,9 @@ def edited(graph: Graph, edits: Iterable[Edit]) -> Graph:
 
 
 def _with_host_scaled(graph: Graph, slices: Mask, factor: Floats | float) -> Graph:
-    is_changed = slices & graph.timeline.in_host_steps
-    return replace(graph, host_ns=np.where(is_changed, graph.host_ns * factor, graph.host_ns))
+    host_ns = graph.host_ns * factor
+    np.putmask(host_ns, ~(slices & graph.timeline.in_host_steps), graph.host_ns)
+    return replace(graph, host_ns=host_ns)
 
 
 def _with_tasks_scaled(graph: Graph, tasks: Ints | slice, factor: Floats | float) -> Graph:
@@ -66,6 +67,19 @@ class ScaleHost(Struct, frozen=True, eq=False):
         return _with_host_scaled(graph, self.slices, self.factor)
 
 
+class ScaleSlices(Struct, frozen=True, eq=False):
+    """The same with a factor for each of some slices, which takes less memory than one for all."""
+
+    slices: Ints
+    factor: Floats
+
+    def applied(self, graph: Graph) -> Graph:
+        host_ns = graph.host_ns.copy()
+        steady_factor = np.where(graph.timeline.in_host_steps.take(self.slices), self.factor, 1)
+        np.put(host_ns, self.slices, host_ns.take(self.slices) * steady_factor)
+        return replace(graph, host_ns=host_ns)
+
+
 class ScaleWork(Struct, frozen=True, eq=False):
     factor: Floats  # for each piece of device work
 
@@ -94,18 +108,11 @@ class ScaleCalls(Struct, frozen=True, eq=False):
         if (factor[computes] == 1).all():
             return graph
         # Where threads compute side by side, a slice shrinks only as far as its slowest call does.
-        slices, call = slices_of_calls(graph, np.flatnonzero(computes))
+        slices, call = slices_of_calls(timeline, np.flatnonzero(computes))
         slowest = np.full(len(graph.host_ns), -np.inf)
         np.maximum.at(slowest, slices, factor[call])
         # A call that sets a compiler off is no faster for faster arithmetic.
         return _with_host_scaled(graph, (slowest >= 0) & (timeline.host != Part.COMPILATION), slowest.clip(0))
-
-
-def slices_of_calls(graph: Graph, calls: Ints) -> tuple[Ints, Ints]:
-    """Pairs of a slice and one of some calls that ran in it, other than through a call within it."""
-    start, end, call = own_stretches(graph.timeline.trace.calls, calls)
-    first, after = graph.timeline.cut_at(start), graph.timeline.cut_at(end)
-    return ranges(first, after), np.repeat(call, after - first)
 
 
 class DropEdges(Struct, frozen=True, eq=False):
@@ -166,13 +173,12 @@ class Replace(Struct, frozen=True, eq=False):
 
     group: Ints  # for each piece of device work, or NONE
     factor: Floats  # on each group's summed time. With 0, no kernel is left
-    host: ScaleHost  # what becomes of their launches, and of their other time on the host
+    host: Edit  # what becomes of their launches, and of their other time on the host
 
     @classmethod
     def by_nothing(cls, graph: Graph, calls: Mask) -> Replace:
         timeline, trace = graph.timeline, graph.timeline.trace
-        gone = np.flatnonzero(calls & timeline.steady_calls)
-        on_host = timeline.during(trace.calls.start[gone], trace.calls.end[gone])
+        on_host = timeline.in_rows(timeline.call_cuts, calls & timeline.steady_calls)
         return cls(np.where(calls[trace.work.call], 0, NONE), np.zeros(1), ScaleHost(on_host, 0))
 
     def applied(self, graph: Graph) -> Graph:

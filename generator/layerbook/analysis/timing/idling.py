@@ -38,10 +38,10 @@ def idling_of(timing: Timing) -> Idling:
         trace.work.launch != NONE, through(trace.runtime.call, trace.work.launch), trace.work.call
     )
     launches = np.bincount(launching_call[launching_call != NONE], minlength=len(trace.calls))
-    calls = trace.calls
-    busy_ns = timeline.stretches(in_operators).covered_ns(calls.start, calls.end)
-    is_slow = (np.minimum(busy_ns, calls.host_ns) >= LONG_CALL_NS * np.maximum(1, launches)) & (calls.thread != NONE)
-    slow_calls = in_operators & timeline.during(calls.start[is_slow], calls.end[is_slow])
+    calls, least_ns = trace.calls, LONG_CALL_NS * np.maximum(1, launches)
+    long = np.flatnonzero((calls.host_ns >= least_ns) & (calls.thread != NONE))
+    slow = long[timeline.stretches(in_operators).covered_ns(calls.start[long], calls.end[long]) >= least_ns[long]]
+    slow_calls = in_operators & timeline.during(calls.start[slow], calls.end[slow])
     own_python = timeline.in_long_stretches(in_python, LONG_PYTHON_NS)
     stuck = timeline.in_long_stretches(timing.in_part(Part.QUEUED), LONG_QUEUE_NS)
     return Idling(

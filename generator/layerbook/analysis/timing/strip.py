@@ -120,9 +120,10 @@ class _Window:
         for thread, stretches in covered.items():
             drawn &= (calls.thread != thread) | ~Intervals.union(*np.array(stretches).T).holds(calls.start)
         sort = (Part.OPERATORS if trace.has_kernels else Part.COMPUTE).key
-        for start, end, call in zip(
-            *(column.tolist() for column in own_stretches(calls, np.flatnonzero(drawn))), strict=True
-        ):
+        timeline = self._timing.timeline
+        own, owners = own_stretches(timeline, np.flatnonzero(drawn))
+        starts, ends = timeline.cuts[own.first].tolist(), timeline.cuts[own.after].tolist()
+        for start, end, call in zip(starts, ends, owners.tolist(), strict=True):
             if start < self.finish and end > self.begin:
                 lanes.setdefault(int(calls.thread[call]), []).append(
                     self._box(start, end, sort, calls.label[call].name, call)

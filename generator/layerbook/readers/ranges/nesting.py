@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints, Mask, begins_group, last_up_to, through
+from layerbook.model.arrays import NONE, Ints, Mask, begins_group, compact, followed, last_up_to, through
 from layerbook.model.codes import Coded
 from layerbook.model.records import Operator
 from layerbook.readers.ranges.table import Ranges
@@ -18,7 +19,7 @@ MANY_SPANS = 200  # on a thread: fewer are nested faster in a plain loop
 
 @dataclass
 class Forest:
-    """Spans sorted by thread and start. A parent always stands before its children."""
+    """Spans sorted by thread and start. So all that is within a span stands right after it."""
 
     rows: Ints  # each span's row in the table that it was nested from
     name: Coded[str]
@@ -38,7 +39,14 @@ class Forest:
 
     @property
     def has_children(self) -> Mask:
-        return self.child_counts > 0
+        return np.roll(self.parent, -1) == np.arange(len(self))
+
+    @cached_property
+    def _last_within(self) -> Ints:
+        """For each span, the last one within it, or else itself."""
+        last_child, children = np.arange(len(self)), np.flatnonzero(self.parent != NONE)
+        last_child[self.parent[children]] = children  # of several writes, the last one stays
+        return compact(followed(last_child))
 
     def around(self, track: Ints, start: Ints, end: Ints | None = None) -> Ints:
         """For each moment or stretch, the innermost span that holds it on its thread, or NONE."""
@@ -60,23 +68,19 @@ class Forest:
 
     def outermost_of(self, chosen: Mask) -> Ints:
         """For each span, the outermost chosen one among itself and its ancestors, or NONE."""
-        owners, ancestors = np.where(chosen, np.arange(len(self)), NONE), self.parent.copy()
-        pending = np.flatnonzero(ancestors != NONE) if chosen.any() else ancestors[:0]
-        while len(pending):  # each round looks twice as far up
-            above = ancestors[pending]
-            their_owners, further_up = owners[above], ancestors[above]
-            is_owned = their_owners != NONE
-            owners[pending[is_owned]], ancestors[pending] = their_owners[is_owned], further_up
-            pending = pending[further_up != NONE]
-        return owners
+        rows = np.flatnonzero(chosen)
+        reach = np.maximum.accumulate(self._last_within[rows])
+        outermost = rows[rows > np.append(NONE, reach)[:-1]]
+        # Stretches of no owner take turns with those of one.
+        bounds = np.column_stack([outermost, self._last_within[outermost] + 1]).ravel()
+        owners = np.full(len(bounds) + 1, NONE)
+        owners[1::2] = outermost
+        return np.repeat(owners, np.diff(bounds, prepend=0, append=len(self)))
 
     def innermost_of(self, chosen: Mask) -> Ints:
         """For each span, the nearest chosen one among itself and its ancestors, or NONE."""
-        nearest = np.where(chosen, np.arange(len(self)), self.parent)
-        pending = np.flatnonzero(nearest != NONE)
-        while len(pending := pending[~through(chosen, nearest[pending], True)]):
-            nearest[pending] = nearest[nearest[pending]]
-        return nearest
+        nearest = followed(np.where(chosen | (self.parent == NONE), np.arange(len(self)), self.parent))
+        return np.where(chosen[nearest], nearest, NONE)
 
     def holding(self, chosen: Mask) -> Mask:
         """The spans that have a chosen one within them, at any depth."""
@@ -138,11 +142,12 @@ def _parents_by_depth(start: Ints, end: Ints) -> tuple[Ints, Mask]:
     is_instant = end == start
     ended = np.searchsorted(np.sort(end[~is_instant]), start, "right") + np.cumsum(is_instant) - is_instant
     depth = place - ended
-    # Its parent is the last span before it that is one level further out.
-    by_depth = np.sort(depth * count + place)
-    spans, parent = by_depth % count, np.empty(count, np.int64)
-    parent[spans] = spans[np.searchsorted(by_depth, by_depth - count) - 1]  # asked in order, which is far quicker
-    parent[depth <= 0] = NONE
+    # A first child follows its parent. Any other has the same parent as the last span before it at its depth.
+    by_depth = np.argsort(depth.astype(np.min_scalar_type(depth.max())), kind="stable")  # small numbers sort quickly
+    is_first_child = np.diff(depth, prepend=0) > 0
+    parents = np.append(NONE, by_depth[is_first_child[by_depth]] - 1)
+    parent = np.empty(count, np.int64)
+    parent[by_depth] = parents[np.cumsum(is_first_child[by_depth])]
     tree = np.cumsum(depth == 0)
     crosses = (depth > 0) & (end > through(end, parent))
     return parent, ~np.isin(tree, tree[crosses])
