@@ -111,7 +111,8 @@ def _gain(priced: PricedFix, advice: Advice) -> str:
         return f"Saves at most {human(priced.saved_us, 'us')} ({share}){frees}"
     if not advice.is_worth_doing(priced.saved_us):
         return f"Takes {human(priced.saved_device_us, 'us')} off the kernels{frees}; alone, the step hardly gains"
-    low, high = human(max(0, priced.low_us), "us"), human(priced.high_us, "us")
+    low_us, high_us = advice.saved_range_us(priced)
+    low, high = human(max(0, low_us), "us"), human(high_us, "us")
     within = f"; {low} to {high}" if low != high else ""
     return f"Alone, saves about {human(priced.saved_us, 'us')} ({share}{within}){frees}"
 

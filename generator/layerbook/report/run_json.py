@@ -22,7 +22,6 @@ from layerbook.model.run import Run, Step
 SCHEMA = 1
 _SERVING_KEYS = ("first_token_us", "per_token_us", "tokens_per_s")
 _COLLECTIVE_KEYS = ("name", "bytes", "group", "group_size", "count", "transfer_us", "gb_per_s", "bus_gb_per_s")
-_PRICE_KEYS = ("modules", "saved_us", "saved_device_us", "low_us", "high_us", "freed_bytes")
 _STEP_KEYS = ("label", "kind", "state", "step_us", "requests", "tokens")
 
 
@@ -86,13 +85,17 @@ def _unprofiled_step_us(run: Run, evidence: Evidence) -> float | None:
 
 def _fix(priced: PricedFix, advice: Advice, run: Run) -> dict[str, Any]:
     proposal, indices = priced.proposal, run.values("index")
+    low_us, high_us = advice.saved_range_us(priced)
     return {
         "fix": priced.fix.name,
         "title": priced.title,
         **{key: getattr(proposal, key) for key in ("evidence", "change", "caution")},
         "source": priced.source and priced.source.place,
         "layers": [indices[position] for position in advice.in_kind_of(run, priced.positions)],
-        **{key: getattr(priced, key) for key in _PRICE_KEYS},
+        **{key: getattr(priced, key) for key in ("modules", "saved_us", "saved_device_us")},
+        "low_us": low_us,
+        "high_us": high_us,
+        "freed_bytes": priced.freed_bytes,
     }
 
 

@@ -31,8 +31,6 @@ class PricedFix(Struct, eq=False):
     fix: Fix
     proposal: Proposal
     saved_us: float  # of a step, by itself. For a table, the most that it could be
-    low_us: float
-    high_us: float
     saved_device_us: float | None
     positions: list[int]  # of its layers, the costliest first
     source: SourceLine | None
@@ -114,7 +112,6 @@ class Advice:
                 helps_kernels = saved_device_us >= _WORTH_DOING * device_us
         if not self.is_worth_doing(saved_us) and not helps_kernels:
             return None
-        low_us, high_us = predictor.gain_range_us(alone) if self.timing else (0, saved_us)
         pieces, own = subject.pieces, proposal.pieces
         by_layer_us = sums_by_group(pieces.position[own], pieces.time_us[own], subject.run.size)
         positions = np.argsort(-by_layer_us, kind="stable")[: np.count_nonzero(by_layer_us)]
@@ -122,14 +119,19 @@ class Advice:
             fix=fix,
             proposal=proposal,
             saved_us=saved_us,
-            low_us=min(saved_us, low_us),
-            high_us=max(saved_us, high_us),
             saved_device_us=saved_device_us,
             positions=[int(position) for position in positions],
             source=proposal.source or (subject.source_of(own) if fix.is_local else None),
             modules=subject.modules_of(own) if fix.is_local else [],
             freed_bytes=proposal.freed_bytes or self._freed_bytes(alone),
         )
+
+    def saved_range_us(self, priced: PricedFix) -> tuple[float, float]:
+        """The least and the most that a fix saves by itself."""
+        if not self.timing:
+            return 0, priced.saved_us
+        low_us, high_us = self.predictor.gain_range_us(Scenario().with_fixes(priced.fix))
+        return min(priced.saved_us, low_us), max(priced.saved_us, high_us)
 
     def _freed_bytes(self, scenario: Scenario) -> float | None:
         before, after = (self.predictor.memory_bytes(one)[0] for one in (Scenario(), scenario))

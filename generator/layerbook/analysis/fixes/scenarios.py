@@ -71,6 +71,7 @@ class Predictor:
         self._edits: dict[tuple[Fix, Target, Case], Sequence[Edit]] = {}
         self._launches: dict[tuple[Target, bool], AddLaunches] = {}
         self._replayed: dict[tuple[Scenario, Case, bool], _Replayed] = {}
+        self._gain_ranges_us: dict[Scenario, tuple[float, float]] = {}
 
     @property
     def timing(self) -> Timing:
@@ -161,13 +162,14 @@ class Predictor:
 
     def gain_range_us(self, scenario: Scenario) -> tuple[float, float]:
         """On the machine as it was: drift would move the step with or without the change."""
-        timing, before = self.timing, self._recorded(profiled=False)
-        worst_us, best_us = (
-            timing.step_us_of(edited(before, self.edits(scenario, case))) * self.job_factor(scenario, case)
-            for case in (Case.WORST, Case.BEST)
-        )
+        if scenario not in self._gain_ranges_us:
+            self._gain_ranges_us[scenario] = self._gain_us(scenario, Case.WORST), self._gain_us(scenario, Case.BEST)
+        return self._gain_ranges_us[scenario]
+
+    def _gain_us(self, scenario: Scenario, case: Case) -> float:
+        timing, after = self.timing, edited(self._recorded(profiled=False), self.edits(scenario, case))
         before_us = timing.unprofiled_step_us or timing.step_us
-        return before_us - worst_us, before_us - best_us
+        return before_us - timing.step_us_of(after) * self.job_factor(scenario, case)
 
     def job_factor(self, scenario: Scenario, case: Case) -> float:
         return math.prod(proposal.job_factor(case) for proposal in self.proposals_of(scenario).values())

@@ -14,10 +14,10 @@ from layerbook.analysis.findings.habits import is_compiled
 from layerbook.analysis.fixes import pieces
 from layerbook.analysis.fixes.operations import BMM, PRODUCT
 from layerbook.analysis.fixes.pieces import Pieces
-from layerbook.analysis.graph.edits import Replace, ScaleSlices
+from layerbook.analysis.graph.edits import Replace, ScaleHost
 from layerbook.analysis.timeline import Cuts
 from layerbook.analysis.timing.idling import LONG_PYTHON_NS
-from layerbook.model.arrays import NONE, Floats, Ints, Mask, compact, ranges, sums_by_group, through
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, ranges, sums_by_group, through
 from layerbook.model.codes import Coded
 from layerbook.model.errors import TraceError
 from layerbook.model.modules import is_module_name, without_counters
@@ -38,6 +38,7 @@ class Subject:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.run, self.timing = evidence, evidence.run, evidence.timing
         self.destination: Device | None = None  # that a forecast moves the run to, and whose precisions then count
+        self._host_edits: dict[bytes, ScaleHost] = {}
 
     @cached_property
     def framework(self) -> Framework | None:
@@ -134,7 +135,11 @@ class Subject:
         if self.on_gpu:
             by_work[self.pieces.work[members]] = group
         factor = host_factor[group] if self.on_gpu else self._on_products(members, group, time_factor)
-        return Replace(by_work, time_factor, self._on_host(members, group, factor))
+        # The host's part is the large one, and on a GPU most cases and precisions have the same.
+        key = b"".join(column.tobytes() for column in (members, group, factor))
+        if key not in self._host_edits:
+            self._host_edits[key] = self._on_host(members, group, factor)
+        return Replace(by_work, time_factor, self._host_edits[key])
 
     def _on_products(self, members: Ints, group: Ints, time_factor: Floats) -> Floats:
         """For each member on a CPU. A group's products get all its time, or a later fix would fuse the rest again."""
@@ -144,15 +149,14 @@ class Subject:
         share = np.divide(whole_us, products_us, np.ones(count), where=products_us > 0)
         return np.where(is_product | (products_us == 0)[group], (time_factor * share)[group], 0)
 
-    def _on_host(self, members: Ints, group: Ints, factor: Floats) -> ScaleSlices:
+    def _on_host(self, members: Ints, group: Ints, factor: Floats) -> ScaleHost:
         """A piece takes the host from the end of the one before it in its group, or else from its own start."""
-        assert self.timing
-        timeline, (start, after) = self.timing.timeline, self._host_cuts.take(members)
+        start, after = self._host_cuts.take(members)
         follows = np.append(False, (np.diff(members) == 1) & (np.diff(group) == 0))[: len(members)]
         first = np.where(follows, np.minimum(np.roll(after, 1), start), start)
-        slices, by_slice = ranges(first, after), np.repeat(factor, after - first)
-        changed = np.flatnonzero(self._issuing[slices] & (by_slice != 1))
-        return ScaleSlices(compact(slices[changed]), by_slice[changed])
+        by_slice = np.ones(len(self._issuing))
+        by_slice[ranges(first, after)] = np.repeat(factor, after - first)
+        return ScaleHost((by_slice != 1) & self._issuing, by_slice)
 
     @cached_property
     def _issuing(self) -> Mask:

@@ -67,19 +67,6 @@ class ScaleHost(Struct, frozen=True, eq=False):
         return _with_host_scaled(graph, self.slices, self.factor)
 
 
-class ScaleSlices(Struct, frozen=True, eq=False):
-    """The same with a factor for each of some slices, which takes less memory than one for all."""
-
-    slices: Ints
-    factor: Floats
-
-    def applied(self, graph: Graph) -> Graph:
-        host_ns = graph.host_ns.copy()
-        steady_factor = np.where(graph.timeline.in_host_steps.take(self.slices), self.factor, 1)
-        np.put(host_ns, self.slices, host_ns.take(self.slices) * steady_factor)
-        return replace(graph, host_ns=host_ns)
-
-
 class ScaleWork(Struct, frozen=True, eq=False):
     factor: Floats  # for each piece of device work
 
@@ -173,7 +160,7 @@ class Replace(Struct, frozen=True, eq=False):
 
     group: Ints  # for each piece of device work, or NONE
     factor: Floats  # on each group's summed time. With 0, no kernel is left
-    host: Edit  # what becomes of their launches, and of their other time on the host
+    host: ScaleHost  # what becomes of their launches, and of their other time on the host
 
     @classmethod
     def by_nothing(cls, graph: Graph, calls: Mask) -> Replace:

@@ -39,7 +39,8 @@ class Forest:
 
     @property
     def has_children(self) -> Mask:
-        return np.roll(self.parent, -1) == np.arange(len(self))
+        is_parent_of_next: Mask = np.roll(self.parent, -1) == np.arange(len(self))
+        return is_parent_of_next
 
     @cached_property
     def _last_within(self) -> Ints:

@@ -44,7 +44,7 @@ class Packed(NamedTuple):
     correlation: bytes
     sequence: bytes
     serial: bytes
-    address: bytes
+    address: bytes  # these two are empty where no event has either
     awaited: bytes
     detail: bytes
 
@@ -113,14 +113,15 @@ def _of_arguments(events: list[Any], args_type: Any, numbering: Numbering) -> li
     for args in all_args:
         args.correlation = args.sequence = args.serial = NO_ID
     # Setting a field takes several times as long as reading it, and most batches have none of these three.
-    launch = [args.launch for args in all_args]
-    address, awaited = [args.address for args in all_args], [args.awaited for args in all_args]
-    if not launch == address == awaited == [NO_ID] * len(all_args):
+    rare_ids = [b"", b""]
+    if [args for args in all_args if not args.launch == args.address == args.awaited == NO_ID]:
+        launch = [args.launch for args in all_args]
         correlation = [usual if other == NO_ID else other for usual, other in zip(correlation, launch, strict=True)]
+        rare_ids = [_ids([args.address for args in all_args]), _ids([args.awaited for args in all_args])]
         for args in all_args:
             args.launch = args.address = args.awaited = NO_ID
-    ids = map(_ids, (correlation, sequence, serial, address, awaited))
-    return [*ids, _integers(list(map(numbering.details.__getitem__, map(_ENCODE, all_args))))]
+    details = _integers(list(map(numbering.details.__getitem__, map(_ENCODE, all_args))))
+    return [*map(_ids, (correlation, sequence, serial)), *rare_ids, details]
 
 
 def _integers(values: list[int]) -> bytes:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints, Mask
+from layerbook.model.arrays import NONE, Ints, Mask, compact, repeated
 from layerbook.readers.events.core.batch import LATEST_US, NO_ID, Packed
 
+_NO_ID = np.int64(NO_ID).tobytes()
 _EXACT_BELOW_US = 2.0**43  # a float holds three decimals up to here
 
 
@@ -28,6 +29,21 @@ class Columns(NamedTuple):
     detail: Ints
 
 
+class Growing:
+    """Takes batch after batch. Its columns grow in place, where arrays would be held twice to be joined."""
+
+    def __init__(self) -> None:
+        self._columns: list[Any] = [bytearray() for _ in Packed._fields]
+        self.packed = Packed(*self._columns)
+
+    def add(self, batch: Packed) -> None:
+        size = len(self.packed.kind)
+        for column, more in zip(self._columns, batch, strict=True):
+            if more or column:  # one that no batch has takes no memory
+                column += _NO_ID * ((size - len(column)) // len(_NO_ID))
+                column += more or _NO_ID * (len(batch.kind) // len(_NO_ID))
+
+
 def columns_of(packed: Packed, needs_time: Mask) -> tuple[Columns, int]:
     """With the number of spans that were left out for their times. `needs_time` is by kind.
 
@@ -35,7 +51,8 @@ def columns_of(packed: Packed, needs_time: Mask) -> tuple[Columns, int]:
     """
     start, end, is_sound = times_of(packed)
     ids = (packed.correlation, packed.sequence, packed.serial, packed.address, packed.awaited)
-    columns = Columns._make([_integers(packed.kind), start, end, *map(_ids, ids), _integers(packed.detail)])
+    kind, detail = _integers(packed.kind), compact(_integers(packed.detail))
+    columns = Columns._make([kind, start, end, *(_ids(column, len(kind)) for column in ids), detail])
     if not is_sound.all():
         is_sound |= ~needs_time[columns.kind]
     left_out = len(is_sound) - int(np.count_nonzero(is_sound))
@@ -46,7 +63,9 @@ def _integers(column: bytes) -> Ints:
     return np.frombuffer(column, np.int64)
 
 
-def _ids(column: bytes) -> Ints:
+def _ids(column: bytes, size: int) -> Ints:
+    if not column:
+        return repeated(NONE, size)
     ids = _integers(column)
     np.putmask(ids, ids == NO_ID, NONE)
     return ids

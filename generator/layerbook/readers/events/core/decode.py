@@ -12,9 +12,9 @@ from layerbook.model.limits import EVENTS
 from layerbook.model.notes import Code, Note
 from layerbook.model.privacy import public_name
 from layerbook.model.units import counted
-from layerbook.readers.events.core.batch import Numbering, Packed, event_type
+from layerbook.readers.events.core.batch import Numbering, event_type
 from layerbook.readers.events.core.batches import all_batches
-from layerbook.readers.events.core.columns import NeedsDecimalsError, columns_of, times_of
+from layerbook.readers.events.core.columns import Growing, NeedsDecimalsError, columns_of, times_of
 from layerbook.readers.events.core.pairs import pair_begins
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.events.core.table import Events, Kind
@@ -44,17 +44,15 @@ def decode_events(source: Source, arguments: tuple[str, ...]) -> Events:
 
 def _decode(source: Source, struct: Any) -> Events:
     scanner, numbering = Scanner(source, struct), Numbering()
-    grown: list[Any] = [bytearray() for _ in Packed._fields]  # in place, where arrays would be held twice to be joined
-    seen = 0
+    grown, seen = Growing(), 0
     with closing(all_batches(scanner, numbering)) as batches:
         for batch in batches:
             if not seen:
                 times_of(batch.columns)  # where floats will not do, that mostly shows at once
             EVENTS.check(seen := seen + batch.seen)
-            for column, more in zip(grown, batch.columns, strict=True):
-                column += more
+            grown.add(batch.columns)
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)
-    columns, impossible = columns_of(Packed(*grown), needs_time=is_span)
+    columns, impossible = columns_of(grown.packed, needs_time=is_span)
     del grown
     events = Events(
         **columns._asdict(),

@@ -30,6 +30,7 @@ _STANDARD = re.compile(
     r"logging|multiprocessing|os|pickle|queue|re|runpy|selectors|socket|threading|traceback|typing|warnings|weakref)"
     r"(?:\.py$|/)"
 )
+_CALL_STACK_WITH_LINES = re.compile(rf'"{CALL_STACK}":"[^"]'.encode())  # without `with_stack`, each is empty
 SHORTEST_NS = 10_000  # briefer frames, the most by far, count for the frame that called them
 
 
@@ -42,7 +43,7 @@ def frames_of(events: Events, laid_over: Ranges) -> Frames:
     if len(rows):
         tree = events.nest(rows[events.end[rows] - events.start[rows] >= SHORTEST_NS])
         return _stretches(tree, events.coded(tree.rows, lambda kind: source_line(kind.name)))
-    if not has_call_stacks(events):
+    if not any(map(_CALL_STACK_WITH_LINES.search, events.details)):
         return Frames()
 
     def innermost_line(row: int) -> SourceLine | None:
