@@ -130,6 +130,15 @@ def test_a_gemm_within_swiglu_keeps_its_time(fixes):
     assert fix["saved_device_us"] == pytest.approx(500 * (1 - 3 / 5))
 
 
+def test_a_larger_tensor_begins_a_chain_and_a_smaller_one_does_not(fixes):
+    def body(gpu):
+        for rows in (2048, 1024, 2048, 4096, 4096, 8192):
+            pointwise(gpu, "exp", 100, [rows, 4096])
+        narrow_gemm(gpu)
+
+    assert fixes(body)["fusion"]["evidence"].startswith("5 memory-bound kernels in 2 chains take 500 µs")
+
+
 def test_a_compiled_model_and_lone_kernels_need_no_fusion(fixes):
     def compiled(gpu):
         gpu.scope("Torch-Compiled Region", lambda: gpu.op("triton_red_fused_0", 10, 100, None, "triton_red_fused_0"))

@@ -45,6 +45,20 @@ def test_no_edit_gives_the_recorded_step_and_every_recorded_end(tmp_path_factory
     assert ends == pytest.approx(tasks.end - timing.timeline.cuts[0])
 
 
+@given(PROGRAMS)
+def test_a_tables_cuts_are_its_times(tmp_path_factory, program):
+    timeline = Timing.of(run_of(tmp_path_factory, program)).timeline
+    trace, begins = timeline.trace, timeline.cuts[:-1, None]
+    tables = (trace.calls, trace.work, trace.runtime, trace.spans)
+    all_cuts = (timeline.call_cuts, timeline.work_cuts, timeline.runtime_cuts, timeline.span_cuts)
+    for table, cuts in zip(tables, all_cuts, strict=True):
+        assert timeline.cuts[cuts.first].tolist() == table.start.tolist()
+        assert timeline.cuts[cuts.after].tolist() == table.end.tolist()
+        chosen = np.arange(len(table)) % 3 > 0
+        within = (chosen & (table.start <= begins) & (begins < table.end)).any(axis=1)
+        assert timeline.in_rows(cuts, chosen).tolist() == within.tolist()
+
+
 @given(PROGRAMS, SPEED_UPS)
 def test_shortening_never_lengthens(tmp_path_factory, program, speed_ups):
     timing = Timing.of(run_of(tmp_path_factory, program))

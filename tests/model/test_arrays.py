@@ -7,6 +7,7 @@ from helpers import make_run
 from layerbook.model.arrays import (
     NONE,
     distinct_rows,
+    followed,
     last_place_of,
     occurrence,
     places_among,
@@ -24,6 +25,7 @@ A = np.array
 
 def test_the_index_tricks_do_what_their_examples_say():
     assert through(A([7, 8]), A([1, NONE])).tolist() == [8, NONE]
+    assert followed(A([0, 0, 1, 3])).tolist() == [0, 0, 0, 3]
     assert places_among(A([True, False, True])).tolist() == [0, NONE, 1]
     assert occurrence(A([5, 7, 5, 5])).tolist() == [0, 0, 1, 2]
     assert [rows.tolist() for rows in rows_by_group(A([1, NONE, 0, 1]), 2)] == [[2], [0, 3]]

@@ -10,8 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import write
+from layerbook.model.arrays import NONE
+from layerbook.model.codes import Coded
+from layerbook.readers import source
+from layerbook.readers.events.core.decode import decode_events
 from layerbook.readers.ranges import nesting
+from layerbook.readers.ranges.table import Ranges
 from simulation import generating
+from tracing import kineto, span
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="helpers are forked only on Linux")
 
@@ -103,3 +109,29 @@ def test_nesting_all_at_once_is_nesting_one_by_one(spans, unit_ns):
         patch.setattr(nesting, "MANY_SPANS", 1)
         found = nesting._parents(track, start, end)
     assert [column.tolist() for column in found] == [column.tolist() for column in wanted]
+
+
+@given(SPANS, st.randoms(use_true_random=False))
+def test_a_spans_owners_are_those_that_climbing_finds(spans, random):
+    track, start, length = np.array(spans, np.int64).reshape(-1, 3).T
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(nesting, "MANY_SPANS", 1)
+        forest = nesting.nest(Ranges(start * 500, (start + length) * 500, Coded.of("a" * len(spans)), track))
+    chosen = np.array([random.random() < 0.5 for _ in spans], bool)
+
+    def chosen_around(place):
+        return [] if place == NONE else [place] * int(chosen[place]) + chosen_around(int(forest.parent[place]))
+
+    climbed = [chosen_around(place) or [NONE] for place in range(len(spans))]
+    assert forest.innermost_of(chosen).tolist() == [found[0] for found in climbed]
+    assert forest.outermost_of(chosen).tolist() == [found[-1] for found in climbed]
+    assert forest.has_children.tolist() == [place in forest.parent for place in range(len(spans))]
+
+
+@pytest.mark.parametrize("with_address", [[], [0], [150], [20, 299]])
+def test_an_id_that_few_pieces_have_stays_with_its_event(tmp_path, monkeypatch, with_address):
+    monkeypatch.setattr(source, "CHUNK_BYTES", 2000)
+    events = [span("a", row, 1, **({"Addr": 1000 + row} if row in with_address else {})) for row in range(300)]
+    decoded = decode_events(source.Source(write(tmp_path, {"net.json": kineto(events)}) / "net.json"), ())
+    assert decoded.address.tolist() == [1000 + row if row in with_address else NONE for row in range(300)]
+    assert decoded.awaited.tolist() == [NONE] * 300

@@ -7,7 +7,7 @@ import numpy as np
 from layerbook.analysis.graph.critical_path import Activity, CriticalPath
 from layerbook.analysis.graph.graph import Graph
 from layerbook.analysis.graph.own_time import slices_of_calls
-from layerbook.model.arrays import Floats, Ints, compact, ranges
+from layerbook.model.arrays import Floats, Ints, ranges
 from layerbook.model.codes import Coded
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.parts import Part
@@ -20,10 +20,12 @@ class _Named:
     """Rows that each have a name and a part."""
 
     def __init__(self, names: list[str], name: Ints, part: Ints) -> None:
-        self._names, self._pair = names, compact(name * len(Part) + part)
+        self._names, self._pair_count = names, len(names) * len(Part)
+        self._pair = (name * len(Part) + part).astype(np.min_scalar_type(self._pair_count))
 
     def add_to(self, times_ns: dict[Activity, float], own_ns: Floats) -> None:
-        summed_ns = np.bincount(self._pair, own_ns)
+        summed_ns = np.zeros(self._pair_count)
+        np.add.at(summed_ns, self._pair, own_ns)  # `bincount` would first copy the pairs to 64 bits
         for pair in np.flatnonzero(summed_ns).tolist():
             name, part = divmod(pair, len(Part))
             activity = Activity(self._names[name], Part(part))

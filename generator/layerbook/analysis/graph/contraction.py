@@ -30,8 +30,8 @@ class _Ways(NamedTuple):
     """
 
     source: Ints  # a point
-    first_cut: Ints  # the host's own time lasts from this cut
-    last_cut: Ints  # to this one
+    first_stop: Ints  # the host's own time lasts from this stop
+    last_stop: Ints  # to this one
     edge: Ints  # then comes its lag; the place after the last edge stands for none
     task: Ints  # and then the rest of its chain; by place in `in_streams`, likewise
 
@@ -60,6 +60,11 @@ class Contraction:
         self._last_of_chain = compact(np.flatnonzero(ends_in_streams)[chain])
         chain_ends = tasks.in_streams[ends_in_streams]
         self._wait_cuts = in_order_once(np.append(0, edges.target[graph.is_host(edges.target)] - len(tasks)))
+        # Stops are the cuts at which the host waits or starts something. Between two, only its summed time matters.
+        is_stop = np.zeros(len(graph.timeline.cuts), bool)
+        is_stop[self._wait_cuts] = is_stop[edges.source[graph.is_host(edges.source)] - len(tasks)] = is_stop[-1] = True
+        self._stops = compact(np.flatnonzero(is_stop))
+        self._wait_stops = np.searchsorted(self._stops, self._wait_cuts)
 
         # Points are numbered by their recorded times. The host goes first in a tie, so its first cut is the origin.
         moments = np.append(graph.timeline.cuts[self._wait_cuts], tasks.start[chain_ends])
@@ -67,7 +72,7 @@ class Contraction:
         points = np.argsort(np.lexsort((turns, moments)))
         self._wait_points, chain_points = np.split(points, [len(self._wait_cuts)])
         self.node_of_point = np.append(len(tasks) + self._wait_cuts, chain_ends)[np.argsort(points)]
-        self.point_of_task = chain_points[chain][self._place]
+        self.point_of_task = compact(chain_points[chain][self._place])
 
         # Ways between the same two points are merged.
         self._ways, target = self._ways_of(graph, np.flatnonzero(~is_inner))
@@ -76,11 +81,13 @@ class Contraction:
 
     def _ways_of(self, graph: Graph, outer: Ints) -> tuple[_Ways, Ints]:
         """With the point that each leads to. `outer` has the edges that are in no chain."""
-        edges, task_count, waits = graph.edges, len(graph.tasks), self._wait_cuts
+        edges, task_count, waits = graph.edges, len(graph.tasks), self._wait_stops
         source, target = edges.source[outer], edges.target[outer]
         cut = np.where(graph.is_host(source), source - task_count, 0)
         place = np.append(self._place, task_count)[target.clip(max=task_count)]
-        of_edges = _Ways(self._points(source), waits[self._last_wait(cut)], cut, outer, place)
+        of_edges = _Ways(
+            self._points(source), waits[self._last_wait(cut)], np.searchsorted(self._stops, cut), outer, place
+        )
         no_edge, no_task = (np.full(len(waits) - 1, count) for count in (len(edges.source), task_count))
         of_host = _Ways(self._wait_points[:-1], waits[:-1], waits[1:], no_edge, no_task)
         ways = _Ways._make(map(np.append, of_edges, of_host))
@@ -99,30 +106,36 @@ class Contraction:
         return points
 
     def network(self, graph: Graph) -> Network:
-        return self._network(self._to_targets_ns(graph, graph.unhindered_ns), self._to_chain_end_ns(graph))
+        return self._network(self._to_targets_ns(graph, self._to_stops_ns(graph)), self._to_chain_end_ns(graph))
 
     def _network(self, to_targets_ns: Floats, left_ns: Floats) -> Network:
         weight_ns = to_targets_ns + np.append(left_ns, 0).take(self._ways.task)
         return Network(len(self.node_of_point), *self._merged, np.maximum.reduceat(weight_ns, self._firsts))
 
     def node_times(self, graph: Graph) -> NodeTimes:
-        host = graph.unhindered_ns
-        to_targets_ns, left_ns = self._to_targets_ns(graph, host), self._to_chain_end_ns(graph)
+        to_stops_ns = self._to_stops_ns(graph)
+        to_targets_ns, left_ns = self._to_targets_ns(graph, to_stops_ns), self._to_chain_end_ns(graph)
         point_ns = self._network(to_targets_ns, left_ns).times_ns()
         ready = np.full(len(left_ns) + 1, -np.inf)
         np.maximum.at(ready, self._ways.task, point_ns.take(self._ways.source) + to_targets_ns)
         # A task that is ready late holds up the rest of its chain. So each starts as the latest of those so far allows.
         start = (running_max_by_group(ready[:-1] + left_ns, self._last_of_chain) - left_ns).take(self._place)
-        delay_ns = point_ns[self._wait_points] - host[self._wait_cuts]
-        host += np.repeat(delay_ns, np.diff(self._wait_cuts, append=len(host)))
-        return NodeTimes(start, np.append(start + graph.task_ns, host))
+        node_end = np.concatenate([start + graph.task_ns, [0], graph.host_ns])
+        host = node_end[len(start) :]  # worked out in place, as it is by far the longest column
+        host[self._wait_cuts] += np.diff(point_ns[self._wait_points] - to_stops_ns[self._wait_stops], prepend=0)
+        np.cumsum(host, out=host)
+        return NodeTimes(start, node_end)
 
-    # Every replay runs these two. With rows of 32 bits, `take` is twice as fast as indexing.
+    # Every replay runs these three. With rows of 32 bits, `take` is twice as fast as indexing.
 
-    def _to_targets_ns(self, graph: Graph, unhindered_ns: Floats) -> Floats:
+    def _to_stops_ns(self, graph: Graph) -> Floats:
+        """When the host would reach each stop, if it never had to wait."""
+        return np.append(0, np.cumsum(np.add.reduceat(graph.host_ns, self._stops[:-1])))
+
+    def _to_targets_ns(self, graph: Graph, to_stops_ns: Floats) -> Floats:
         """For each way: from its source's point until it lets its target begin."""
         ways = self._ways
-        on_host_ns = unhindered_ns.take(ways.last_cut) - unhindered_ns.take(ways.first_cut)
+        on_host_ns = to_stops_ns.take(ways.last_stop) - to_stops_ns.take(ways.first_stop)
         time_ns: Floats = np.append(graph.lag_ns, 0).take(ways.edge) + on_host_ns
         return time_ns
 

@@ -104,14 +104,14 @@ class _Walk:
         task_count, self.graph, self._node_end = len(in_streams), graph, times.node_end
         self.start, self.end = times.task_start[in_streams], times.node_end[in_streams]
         self.cut_times = times.node_end[task_count:]
-        self._place = np.empty(task_count, np.int64)
+        self._place = np.empty(task_count, np.int32)
         self._place[in_streams] = np.arange(task_count)
 
-        self._cause = np.full(task_count, NONE)  # by place
+        self._cause = np.full(task_count, NONE, np.int32)  # by place
         of_task = _last_to_allow(graph, times, ~graph.is_host(edges.target))
         self._cause[self._place[edges.target[of_task]]] = of_task
         begins_leg = (self._cause != NONE) & (through(edges.type, self._cause, 0) != EdgeType.STREAM_ORDER)
-        self._leg_start = np.maximum.accumulate(np.where(begins_leg, np.arange(task_count), 0))
+        self._leg_start = compact(np.maximum.accumulate(np.where(begins_leg, np.arange(task_count), 0)))
 
         # But the host may have come later by itself. It is held up at few of its cuts, and only those are kept.
         of_cut = _last_to_allow(graph, times, graph.is_host(edges.target))
@@ -161,4 +161,4 @@ class _Walk:
         edges = self.graph.edges
         if edges.target[edge] >= self._work_count:
             return self._waiting_host
-        return _LATENCY if edges.type[edge] == EdgeType.LAUNCH else _GAPS
+        return _LATENCY if int(edges.type[edge]) == EdgeType.LAUNCH else _GAPS

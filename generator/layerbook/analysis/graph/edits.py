@@ -194,7 +194,7 @@ class AddLaunches(Struct, frozen=True, eq=False):
         first, after = timeline.call_cuts
         is_seen = timeline.steady_calls & (after > first)
         has_one = is_seen & (np.bincount(timeline.trace.work.call, minlength=len(calls)) == 1)
-        running_ns = graph.unhindered_ns
+        running_ns = np.append(0, np.cumsum(graph.host_ns))
         usual_ns = np.median(running_ns[after[has_one]] - running_ns[first[has_one]]) if has_one.any() else 0
         gains = np.flatnonzero(is_seen & (count != 0))
         return cls(first[gains], usual_ns * count[gains])

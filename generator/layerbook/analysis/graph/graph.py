@@ -92,13 +92,5 @@ class Graph:
     task_ns: Floats
     lag_ns: Floats  # by edge
 
-    @property
-    def unhindered_ns(self) -> Floats:
-        """When the host would reach each cut, if it never had to wait."""
-        times_ns = np.empty(len(self.host_ns) + 1)
-        times_ns[0] = 0
-        np.cumsum(self.host_ns, out=times_ns[1:])
-        return times_ns
-
     def is_host(self, nodes: Ints) -> Mask:
         return nodes >= len(self.tasks)

@@ -49,13 +49,12 @@ def _host_words(timing: Timing, idling: Idling | None, graph: Graph) -> str:
     is_python = timing.trace.label_of(Part.PYTHON) == Part.PYTHON.label
     if not idling:  # there is no device
         return "Python" if is_python else "the host's own code"
-    left_ns = graph.host_ns * timing.timeline.in_host_steps
     sorts = {
         "launching from the host": idling.launching,
         "Python on the host" if is_python else "the host's own code": idling.own_python,
         "a slow call on the host": idling.slow_calls,
     }
-    return max(sorts, key=lambda words: (left_ns * sorts[words]).sum())
+    return max(sorts, key=lambda words: graph.host_ns.sum(where=sorts[words] & timing.timeline.in_host_steps))
 
 
 def _by_sort(timing: Timing, idling: Idling | None, graph: Graph) -> Counter[str]:

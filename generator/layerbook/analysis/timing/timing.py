@@ -174,11 +174,11 @@ class Timing:
     def path_us(self, steps: Mask, graph: Graph | None = None) -> dict[Activity, float]:
         """What lies on that path, the longest first. It adds up to the mean of those steps."""
         count = int(steps.sum()) * self._steps_per_row
-        times_ns = self._activities.ns_on(self.path_of(steps, graph))
+        times_ns = self.activities.ns_on(self.path_of(steps, graph))
         return {one: time_ns / count / 1000 for one, time_ns in times_ns.items()}
 
     @cached_property
-    def _activities(self) -> Activities:
+    def activities(self) -> Activities:
         return Activities(self.graph)
 
     @cached_property
