@@ -107,7 +107,7 @@ class _Walk:
         self._place = np.empty(task_count, np.int32)
         self._place[in_streams] = np.arange(task_count)
 
-        self._cause = np.full(task_count, NONE, np.int32)  # by place
+        self._cause = compact(np.full(task_count, NONE))  # by place
         of_task = _last_to_allow(graph, times, ~graph.is_host(edges.target))
         self._cause[self._place[edges.target[of_task]]] = of_task
         begins_leg = (self._cause != NONE) & (through(edges.type, self._cause, 0) != EdgeType.STREAM_ORDER)
