@@ -37,8 +37,8 @@ markdown_extensions:
 nav:
   - index.md
   - Manual:
-      - manual/get-started.md
       - manual/examples.md
+      - manual/get-started.md
       - manual/record.md
       - manual/describe.md
       - manual/read.md

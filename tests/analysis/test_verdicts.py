@@ -147,7 +147,7 @@ def test_a_cause_that_is_far_smaller_than_the_change_says_why(load):
         return load(simulate(12, step).trace(), f"{with_softmax}")
 
     said = verdict_sentence(compare(cpu_run(False), cpu_run(True)))
-    assert ("is added (+1 ms)" in said, said.endswith("and the others moved further.")) == (True, True)
+    assert ("is added (+1 ms)" in said, said.endswith("the slower steps changed by more.")) == (True, True)
 
 
 def test_a_comparison_does_not_call_a_runtimes_own_code_python():

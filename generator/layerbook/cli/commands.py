@@ -86,7 +86,7 @@ def query(file: Path, sql: str | None, kind: str | None, as_csv: bool, as_json: 
 @click.option(
     "--precision",
     type=click.Choice(["tf32", "bf16", "fp16", "fp8"], case_sensitive=False),
-    help="Forecast with the products in this precision.",
+    help="Forecast with GEMMs and convolutions in this precision.",
 )
 @click.option("--batch", metavar="N", type=click.IntRange(1), help="Forecast at this batch size, on each GPU.")
 @click.option("--fix", "fixes", metavar="NAME", multiple=True, help="Make a fix that `show` names. May be repeated.")

@@ -111,11 +111,11 @@ def _freed_bytes(subject: Subject, forward: list[_Block]) -> float | None:
 
 
 def propose(subject: Subject) -> Proposal:
-    """A product, a softmax over its result and a second product run as separate kernels, forward or backward."""
+    """A GEMM, a softmax over its result and a second GEMM run as separate kernels, forward or backward."""
     pieces = subject.pieces
     require(not subject.is_served, "a server chooses its own attention kernels")
     forward = list(filter(None, (_block(pieces, found, is_backward=False) for found in pieces.matches(_FORWARD))))
-    find_cause(forward, "it has no attention that is written out as product, softmax and product")
+    find_cause(forward, "it has no attention that is written out as GEMM, softmax and GEMM")
     backward = filter(None, (_block(pieces, found, is_backward=True) for found in pieces.matches(_BACKWARD)))
     blocks = sorted([*forward, *backward], key=lambda block: block.pieces.start)
     members: Ints = np.concatenate([np.array(block.pieces) for block in blocks])
@@ -130,7 +130,7 @@ def propose(subject: Subject) -> Proposal:
     in_products = pieces.operation.take(members).where(lambda word: word in (BMM, PRODUCT))
     caps_scores = "tanh" in pieces.operation.take(members).values  # as Gemma 2 does, which SDPA cannot
     return Proposal(
-        evidence=f"Attention is written out as product, softmax and product in {count}, and takes "
+        evidence=f"Attention is written out as GEMM, softmax and GEMM in {count}, and takes "
         f"{subject.cost(members)}{scores}.",
         change=code_for(subject, {Framework.PYTORCH: _CAPPED} if caps_scores else _CODE),
         caution=f"Pass your own {'block_mask, scale and cap' if caps_scores else _MASK}. The attention weights are no "

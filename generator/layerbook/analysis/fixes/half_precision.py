@@ -60,7 +60,9 @@ def _wide_products(subject: Subject) -> Ints:
     chosen = products_at(subject, ("fp32", "tf32"), _PRODUCTS)
     narrow = products_at(subject, ("bf16", "fp16", "fp8", "fp4", "int8"), _PRODUCTS)
     # In a model that is mostly narrow, what is left in fp32 is so on purpose.
-    find_cause(subject.time_us(chosen) > subject.time_us(narrow), "its products do not mostly run in fp32")
+    find_cause(
+        subject.time_us(chosen) > subject.time_us(narrow), "its GEMMs and convolutions do not mostly run in fp32"
+    )
     return chosen
 
 

@@ -58,7 +58,7 @@ def _remainder(result: Comparison) -> str:
     beyond_shift_us = result.new_us - result.base_us * result.shift_of()
     is_open = beyond_shift_us * result.excess_us > 0 and abs(result.excess_us) < abs(beyond_shift_us) / 2
     has_fastest = len(result.new.steps_of_kind) > 1 and result.host_shift is None
-    return " Causes are priced in the fastest steps, and the others moved further." * (is_open and has_fastest)
+    return " Causes are measured on the fastest steps; the slower steps changed by more." * (is_open and has_fastest)
 
 
 def _total_hides_it(result: Comparison) -> bool:

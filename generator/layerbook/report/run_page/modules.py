@@ -84,7 +84,7 @@ def _passes_table(root: Node, layers_us: float) -> Table | None:
     for phase, times in times_us.items():
         if times.any():
             table.add(Column(f"{phase}_us", phase.capitalize(), "us"), times.round(3))
-    ratio = Column("ratio", "Backward to forward", "ratio", "About 2 is usual for a product or a convolution.")
+    ratio = Column("ratio", "Backward to forward", "ratio", "About 2 is usual for a GEMM or a convolution.")
     table.add(ratio, divide(times_us["backward"], times_us["forward"]))
     return table.add(SHARE, shares_pct(np.array([node.duration_us for _, node in rows]), layers_us))
 
