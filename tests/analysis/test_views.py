@@ -19,5 +19,10 @@ def test_the_module_tree_adds_up(mark):
     assert top_modules(run) == ["s1", "s1", "s2", "s2", "head"]
 
 
+def test_in_a_tie_a_module_goes_by_its_own_first_family():
+    layers = [("a/conv", "Conv", 50), ("a/relu", "Relu", 5), ("b/relu", "Relu", 10), ("b/conv", "Conv", 10)]
+    assert [child.family for child in module_tree(make_run(layers)).children] == ["convolution", "activation"]
+
+
 def test_flat_names_make_no_tree():
     assert module_tree(make_run([("a", None, 1), ("b", None, 1)])) is None

@@ -104,6 +104,11 @@ def test_another_tools_meta_file_is_left_alone(tmp_path):
     assert warnings("show", tmp_path / "a.csv") == ""
 
 
+def test_a_file_that_is_named_after_a_folder_is_left_alone(tmp_path):
+    traces = write(tmp_path / "traces", {"runs/a.csv": TABLE, "runs.yml": "model: Net"})
+    assert warnings("generate", traces, "-o", tmp_path / "out") == ""
+
+
 def test_a_pattern_that_matches_nothing_is_pointed_out(tmp_path):
     traces = write(
         tmp_path / "traces", {"bert/b8.csv": TABLE, ".meta.yml": "path_pattern: '{model}/batch_{batch_size}'"}

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+import layerbook
 from advised import attention_by_hand, fixes_in, gemm, narrow_gemm, rms_norm, saved, trace_on
-from helpers import ROOT, cli, shown
+from helpers import ROOT, cli, shown, write
 from kernel_traces import A100, SGEMM
 
 DEMO = ROOT / "traces/composed/gpt2_large_h100.json.gz"
@@ -110,3 +111,20 @@ def test_the_recorded_pair_measures_what_was_predicted():
     found = found["fixes_made"]
     assert found["fixes"] == ["fused-attention"]
     assert found["low_us"] < found["measured_us"] < found["high_us"]
+
+
+def test_a_cast_costs_the_host_the_same_however_much_the_loader_grows(tmp_path):
+    def body(gpu):
+        loader = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
+        gpu.scope(loader, lambda: [gpu.op("aten::mul", 100, 5, [[8, 64], [8, 64]]) for _ in range(24)])
+        for _ in range(10):
+            gpu.op("aten::mm", 30, 20, [[8, 2048], [2048, 2048]], kernel="ampere_sgemm_128x64_nn")
+
+    write(tmp_path, {"net.json": trace_on(body), ".meta.yml": "batch_size: 8"})
+    run = layerbook.load(tmp_path / "net.json")
+
+    def added_us(**batch):
+        return run.whatif(precision="fp8", **batch).predicted_us - run.whatif(device="H200", **batch).predicted_us
+
+    assert added_us() > 500
+    assert added_us(batch=32) == pytest.approx(added_us(), rel=0.1)  # the last kernels differ a little

@@ -49,6 +49,8 @@ def module_tree(run: Run) -> Node | None:
         return column.values, sums_by_group(cells, time_us, node_count * len(column.values)).reshape(node_count, -1)
 
     (families, by_family_us), (phases, by_phase_us) = us_by("family"), us_by("phase")
+    family_of_row = run.coded("family").codes[outline.layer]
+    main_rows = least_by_group(node, -by_family_us[node, family_of_row])  # in a tie, the node's own first family
     nodes = [
         Node(label, duration_us, count, position, families[family], dict(zip(phases, phase_us, strict=True)), [])
         for label, duration_us, count, position, family, phase_us in zip(
@@ -56,7 +58,7 @@ def module_tree(run: Run) -> Node | None:
             np.bincount(node, time_us).tolist(),
             np.bincount(node).tolist(),
             outline.layer[least_by_group(node, -time_us)].tolist(),
-            by_family_us.argmax(axis=1).tolist(),
+            family_of_row[main_rows].tolist(),
             by_phase_us.tolist(),
             strict=True,
         )

@@ -36,8 +36,9 @@ class Timeline:
         self.mark_end = np.array([mark.end for mark in stepping.marks])
         tables = (trace.calls, trace.work, trace.runtime, trace.spans)
         of_tables = [times for table in tables for times in (table.start, table.end)]
-        self.cuts, cut = _cuts_of([*of_tables, self.mark_start, self.mark_end, stepping.begin, stepping.finish])
-        self.call_cuts, self.work_cuts, self.runtime_cuts, self.span_cuts = map(Cuts, cut[0:8:2], cut[1:8:2])
+        self.cuts, by_column = _cuts_of([*of_tables, self.mark_start, self.mark_end, stepping.begin, stepping.finish])
+        by_table = [Cuts(*by_column[2 * place : 2 * place + 2]) for place in range(len(tables))]
+        self.call_cuts, self.work_cuts, self.runtime_cuts, self.span_cuts = by_table
         self.slice_count = len(self.cuts) - 1
 
     @property

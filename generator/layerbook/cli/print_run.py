@@ -155,7 +155,7 @@ def print_run(evidence: Evidence, job: Job | None, wait_for_plan: Callable[[], P
     out.table(["", ">", ""], headline_figures(evidence))
     _print_budget(out, evidence)
 
-    # All else is worked out first, as the plan may be under way on another core.
+    # The plan may be under way on another core. So all else is worked out first; the evidence keeps its findings.
     find(evidence)
     details, plan = _details(evidence), wait_for_plan()
     _print_plan(out, plan, evidence)

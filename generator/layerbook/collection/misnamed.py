@@ -19,21 +19,19 @@ _HEAD_BYTES = 4096
 def misnamed_declarations(folder: Path, suffix: str) -> Iterator[tuple[Path, str]]:
     """Each with the name that it should have. One that only ends in `.yaml` is an error of its traces already."""
     try:
-        all_names = {entry.name for entry in os.scandir(folder)}
+        names = {entry.name for entry in os.scandir(folder) if entry.is_file()}
     except OSError:
         return
-    for name in sorted(name for name in all_names if name.lower().endswith(_ENDINGS)):
+    for name in sorted(name for name in names if name.lower().endswith(_ENDINGS)):
         if name.endswith((suffix, suffix.replace(".yml", ".yaml"))) or not (near := _NEAR_MISS.fullmatch(name)):
             continue
-        if (not near["trace"] or near["trace"] in all_names) and _declares_facts(folder / name):
+        if (not near["trace"] or near["trace"] in names) and _declares_facts(folder / name):
             yield folder / name, near["trace"] + suffix
 
 
 def _declares_facts(file: Path) -> bool:
     """MLflow and conda have a `meta.yaml` of their own, with other keys."""
     try:
-        if not file.is_file():
-            return False
         with file.open("rb") as opened:
             keys = _KEY.findall(opened.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace"))
     except OSError:

@@ -44,7 +44,7 @@ def repeated(value: Any, size: int) -> NDArray[Any]:
 
 
 def compact(rows: Ints) -> Ints:
-    """Row numbers in 32 bits, for those that are kept long and only index. Any table's fit, and so does NONE."""
+    """Row numbers in 32 bits, for those that are kept long and never multiplied. Any table's fit, and so does NONE."""
     return cast(Ints, rows.astype(np.int32))
 
 

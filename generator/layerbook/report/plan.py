@@ -123,7 +123,10 @@ def findings_of(fix: Fix, evidence: Evidence) -> list[Finding]:
 
 
 def untold_findings(evidence: Evidence, fixes: Sequence[Card | PricedFix]) -> list[Finding]:
-    """All but those that the fixes have said already. A hot spot has no cure, and so comes after those that have."""
+    """All but those that the fixes have said already. A hot spot has no cure, and so comes after those that have.
+
+    The fixes may be cards, which are all that comes back from the fork that `show` has work out the plan.
+    """
     own = fixes if advice_of(evidence).evidence is evidence else []  # they may be of another kind of step
     told = {finding.rule for one in own for finding in findings_of(one.fix, evidence)}
     with_fix = {position for one in own for position in one.positions}

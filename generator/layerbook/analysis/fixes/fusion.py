@@ -85,10 +85,14 @@ def _chains(pieces: Pieces) -> _Chains:
 
 
 def _heads_of_runs(pieces: Pieces, is_free: Mask) -> Ints:
-    """Neighbours on tensors of one size. A trace does not say which tensor is which, so a larger one begins a chain."""
+    """Neighbours on tensors of one size. A trace does not say which tensor is which, so a larger one begins a chain.
+
+    For each free piece, the first of its run: five in a row on `[2, 1, 2, 4, 4]` elements give `[0, 0, 0, 3, 3]`.
+    """
     free = np.flatnonzero(is_free)
     elements = pieces.tensors.numbers(lambda tensors: max((one.elements for one in tensors), default=0))[free]
-    begins = begins_group(free - np.arange(len(free)), pieces.step[free])
+    others_before = free - np.arange(len(free))  # which neighbours have in common
+    begins = begins_group(others_before, pieces.step[free])
     begins[1:] |= np.diff(running_max_by_group(elements, np.cumsum(begins))) > 0
     heads: Ints = free[begins][np.cumsum(begins) - 1]
     return heads

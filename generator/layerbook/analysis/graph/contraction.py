@@ -26,7 +26,7 @@ class NodeTimes(NamedTuple):
 class _Ways(NamedTuple):
     """From one point to another, by target: each edge that is in no chain, and the host's own time between two waits.
 
-    A way has three stretches, and one that it lacks takes no time.
+    A way is some of the host's time, then a lag, then the rest of a chain. One of these that it lacks takes no time.
     """
 
     source: Ints  # a point
@@ -34,6 +34,15 @@ class _Ways(NamedTuple):
     last_stop: Ints  # to this one
     edge: Ints  # then comes its lag; the place after the last edge stands for none
     task: Ints  # and then the rest of its chain; by place in `in_streams`, likewise
+
+
+def _stops_of(graph: Graph) -> Ints:
+    """The host's first and last cut, and those that an edge meets. Between two stops, only its summed time matters."""
+    is_stop = np.zeros(len(graph.timeline.cuts), bool)
+    is_stop[[0, -1]] = True
+    for nodes in (graph.edges.source, graph.edges.target):
+        is_stop[nodes[graph.is_host(nodes)] - len(graph.tasks)] = True
+    return compact(np.flatnonzero(is_stop))
 
 
 class Contraction:
@@ -60,10 +69,7 @@ class Contraction:
         self._last_of_chain = compact(np.flatnonzero(ends_in_streams)[chain])
         chain_ends = tasks.in_streams[ends_in_streams]
         self._wait_cuts = in_order_once(np.append(0, edges.target[graph.is_host(edges.target)] - len(tasks)))
-        # Stops are the cuts at which the host waits or starts something. Between two, only its summed time matters.
-        is_stop = np.zeros(len(graph.timeline.cuts), bool)
-        is_stop[self._wait_cuts] = is_stop[edges.source[graph.is_host(edges.source)] - len(tasks)] = is_stop[-1] = True
-        self._stops = compact(np.flatnonzero(is_stop))
+        self._stops = _stops_of(graph)
         self._wait_stops = np.searchsorted(self._stops, self._wait_cuts)
 
         # Points are numbered by their recorded times. The host goes first in a tie, so its first cut is the origin.

@@ -15,7 +15,7 @@ def own_stretches(timeline: Timeline, rows: Ints) -> tuple[Cuts, Ints]:
         return cuts.take(rows), rows
     stretches = [_of_thread(cuts, rows[calls.thread[rows] == thread]) for thread in np.unique(calls.thread[rows])]
     first, after, owner = map(np.concatenate, zip(*stretches, strict=True))
-    by_call = np.argsort(owner, kind="stable")  # as above: where threads overlap, their order decides who is named
+    by_call = np.argsort(owner, kind="stable")  # where threads overlap, the critical path names the last of these
     return Cuts(first, after).take(by_call), owner[by_call]
 
 

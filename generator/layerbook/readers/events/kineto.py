@@ -1,4 +1,7 @@
-"""What it takes to begin decoding a trace of the PyTorch profiler. This imports no numpy, and `pytorch` does."""
+"""What it takes to begin decoding a trace of the PyTorch profiler.
+
+It stands apart from the package `pytorch`, so that a command can import it before numpy.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ _OF_COLLECTIVES = (
     "Collective name", "dtype", "In msg nelems", "Out msg nelems", "In msg size", "Out msg size", "Group size",
     "Process Group Name", "Src Rank", "Dst Rank", "Seq", "Process Group Ranks", "Process Group Description",
 )  # fmt: skip
-# The keys of `args` that the modules of `pytorch` read.
+# The keys of `args` that the modules of `pytorch` read. In the order of the file, they decode quickest.
 ARGUMENTS = (*OF_OPERATORS, CALL_STACK, *_OF_WORK, *_OF_MEMORY, *_OF_COLLECTIVES, "wait_on_stream", "rank")
 
 _START = re.compile(r'\s*\{\s*"schemaVersion"')

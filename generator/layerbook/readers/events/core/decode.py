@@ -48,7 +48,7 @@ def _decode(source: Source, struct: Any) -> Events:
     with closing(all_batches(scanner, numbering)) as batches:
         for batch in batches:
             if not seen:
-                times_of(batch.columns)  # where floats will not do, that mostly shows at once
+                times_of(batch.columns)  # to raise `NeedsDecimalsError` now, and not after the whole file
             EVENTS.check(seen := seen + batch.seen)
             grown.add(batch.columns)
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)

@@ -36,6 +36,7 @@ class Helpers:
 
     def __init__(self, work: Callable[[IsOwn], Iterator[bytes]], first_piece: int) -> None:
         self._work, self._first_piece = work, first_piece
+        self._may_start = True  # only once
         self._helpers: list[Fork] = []
         # In memory that forks share: the piece that the parent is at, and the latest pieces that helpers have taken.
         shared = memoryview(mmap.mmap(-1, 8 * (1 + _CLAIMS))).cast("q")
@@ -49,7 +50,7 @@ class Helpers:
         A result for an earlier piece comes where a helper took that just as its parent did.
         """
         self._position[0] = piece
-        if piece == self._first_piece:
+        if self._may_start and piece == self._first_piece:
             self.start()
         if not self._helpers or self._claims[piece % _CLAIMS] != piece:
             return
@@ -62,12 +63,12 @@ class Helpers:
         self.close()
 
     def close(self) -> None:
-        self._first_piece = -1
+        self._may_start = False
         while self._helpers:
             self._helpers.pop().close()
 
     def start(self) -> None:
-        self._first_piece = -1
+        self._may_start = False
         count = min(_MOST_HELPERS, spare_cores())
         try:
             for turn in range(count):
