@@ -89,9 +89,9 @@ def _demangled(name: str) -> str:
 def _telling_argument(parts: _Parts) -> str | None:
     if not _GENERIC.search(parts.function):
         return None
-    found = (one for pattern in _TELLING_ARGUMENTS for one in pattern.findall(parts.arguments))
+    found = (one[0] for pattern in _TELLING_ARGUMENTS for one in pattern.finditer(parts.arguments))
     if telling := next((one for one in found if not _PLUMBING.search(one)), None):
-        return str(telling)
+        return telling
     # Where the template's name says nothing at all, any name of a class is better.
     of_template = parts.arguments.partition(">(")[0] if parts.arguments.startswith("<") else ""
     names = (one for one in _IDENTIFIER.findall(of_template) if len(one) > 3 and re.match("[A-Z]|cutlass_", one))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from itertools import groupby
+from statistics import median
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def slow_stretch(evidence: Evidence) -> Claim | None:
     usual = np.full(len(times), np.nan)
     for repeats in evidence.repeated_layers if evidence.run.ordered else ():
         if len(repeats.positions) > 2:
-            usual[repeats.positions] = np.median(times[repeats.positions])
+            usual[repeats.positions] = median(times[repeats.positions].tolist())  # for a few, quicker than numpy
     judged = np.flatnonzero(usual > _TINY * times.mean()).tolist()
     runs = (list(group) for slow, group in groupby(judged, lambda p: times[p] > _SLOWER * usual[p]) if slow)
     stretches = [stretch for stretch in runs if len(stretch) >= _STRETCH]
