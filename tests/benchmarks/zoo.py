@@ -38,7 +38,7 @@ def measure_zoo(archive, ours, previous, work):
     jobs = [partial(measure, [ours / "mkdocs", "build", "-q", "-f", work / "plain/mkdocs.yml"], work)]
     jobs += [partial(build, ours, "tenth", fresh=True)]
     jobs += [partial(build, commands, "zoo", fresh=fresh) for commands in (ours, previous) for fresh in (True, False)]
-    plain, tenth, first, again, first_before, again_before = in_turns(jobs, 3)
+    plain, tenth, first, again, first_before, again_before = in_turns(jobs, 7)
     print(f"The zoo. {len(tables):,} one-line pages: {plain}; first build: {first}; with one more trace: {again}")
     row(f"first build over the previous release's {first_before}", first.over(first_before), 0.7)
     row(f"rebuild over the previous release's {again_before}", again.over(again_before), 0.6)
