@@ -44,7 +44,7 @@ def measure_tokens(ours, work):
     row("MB of its page's data", max(file.stat().st_size for file in work.glob("out/runs/**/data.js")) / 1e6, 2)
 
 
-def measure_ranks(ours, work):
+def measure_ranks(ours, previous, work):
     jobs = [work / f"job_{size}" for size in (100, 1000)]
     for job, size in zip(jobs, (100, 1000), strict=True):
         apart(write_job, job, size)
@@ -52,3 +52,8 @@ def measure_ranks(ours, work):
         few, many = (without_cache([ours / "layerbook", name, job, *options], work) for job in jobs)
         print(f"{name} on 100 ranks: {few}; on 1,000: {many}")
         row("time of ten times the ranks", many.seconds / few.seconds, 11)
+    shows = [partial(without_cache, [one / "layerbook", "show", jobs[-1]], work) for one in (ours, previous)]
+    cost, before = in_turns(shows, 5)
+    print(f"show on 1,000 ranks: {cost}; the previous release: {before}")
+    row("time over the previous release's", cost.over(before), 1)
+    row("its memory in MB", cost.mb, 300)

@@ -32,7 +32,7 @@ if __name__ == "__main__":
     work.mkdir(parents=True, exist_ok=True)
     print(f"Python {platform.python_version()} on {len(os.sched_getaffinity(0))} cores")
     ours = installed(work / "layerbook", [ROOT])
-    previous = install_release(ROOT, options.previous, work) if options.trace or options.native or options.zoo else None
+    previous = install_release(ROOT, options.previous, work)
     if options.trace:
         measure_traces(options.trace, ours, previous, install_peers(options.tracelens, work), work)
     if options.native:
@@ -41,4 +41,4 @@ if __name__ == "__main__":
         measure_zoo(options.zoo, ours, previous, work)
     if options.growth:
         measure_tokens(ours, work)
-        measure_ranks(ours, work)
+        measure_ranks(ours, previous, work)
