@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -11,6 +11,7 @@ from msgspec import Struct
 from layerbook.analysis.scopes import Path, scope_paths
 from layerbook.analysis.totals import times
 from layerbook.model.arrays import Floats, Ints, least_by_group, sums_by_group
+from layerbook.model.codes import Coded
 from layerbook.model.run import Run
 
 _LEAST_IN_MODULES = 0.25  # of the time: an annotation around the loader or the optimiser makes no tree of modules
@@ -42,24 +43,25 @@ def module_tree(run: Run) -> Node | None:
     outline = _outline_of(tuple(paths), separator)
     node, node_count, time_us = outline.node, len(outline.labels), times(run)[outline.layer]
 
-    def us_by(key: str) -> tuple[list[str], Floats]:
-        """The values of a column, and the time of each in each node."""
-        column = run.coded(key)
+    def us_by(column: Coded[Any]) -> Floats:
+        """The time of each of its values in each node."""
         cells = node * len(column.values) + column.codes[outline.layer]
-        return column.values, sums_by_group(cells, time_us, node_count * len(column.values)).reshape(node_count, -1)
+        return sums_by_group(cells, time_us, node_count * len(column.values)).reshape(node_count, -1)
 
-    (families, by_family_us), (phases, by_phase_us) = us_by("family"), us_by("phase")
-    family_of_row = run.coded("family").codes[outline.layer]
-    main_rows = least_by_group(node, -by_family_us[node, family_of_row])  # in a tie, the node's own first family
+    family, phase = run.coded("family"), run.coded("phase")
+    family_of_row = family.codes[outline.layer]
+    main_rows = least_by_group(node, -us_by(family)[node, family_of_row])  # in a tie, the node's own first family
     nodes = [
-        Node(label, duration_us, count, position, families[family], dict(zip(phases, phase_us, strict=True)), [])
-        for label, duration_us, count, position, family, phase_us in zip(
+        Node(
+            label, duration_us, count, position, family.values[main], dict(zip(phase.values, phase_us, strict=True)), []
+        )
+        for label, duration_us, count, position, main, phase_us in zip(
             outline.labels,
             np.bincount(node, time_us).tolist(),
             np.bincount(node).tolist(),
             outline.layer[least_by_group(node, -time_us)].tolist(),
             family_of_row[main_rows].tolist(),
-            by_phase_us.tolist(),
+            us_by(phase).tolist(),
             strict=True,
         )
     ]

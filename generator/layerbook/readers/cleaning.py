@@ -27,11 +27,11 @@ _OF_GRAPHS = ("onnxruntime", "tensorrt", "openvino", "tflite", "mlmodelscope", "
 
 
 def clean_names(part: Trace | Run) -> None:
-    clean = partial(_cleaned, names_nodes=part.format in _OF_GRAPHS)
+    names_nodes = part.format in _OF_GRAPHS
     if isinstance(part, Trace):
-        _clean_trace(part, clean)
+        _clean_trace(part, names_nodes)
     else:
-        _clean_run(part, clean)
+        _clean_run(part, names_nodes)
     # What the user declared, in an export, was meant to be published.
     part.facts = {
         name: fact if fact.source == "declared" else Fact(_cleaned(fact.value, names_nodes=False), fact.source)
@@ -50,8 +50,9 @@ def _cleaned(value: _Value, *, names_nodes: bool) -> _Value:
     return cleaned
 
 
-def _clean_trace(trace: Trace, clean: Callable[[Any], Any]) -> None:
+def _clean_trace(trace: Trace, names_nodes: bool) -> None:
     """Every column that holds names, so that a new one cannot be forgotten."""
+    clean: Callable[[Any], Any] = partial(_cleaned, names_nodes=names_nodes)
     for table in vars(trace).values():
         if isinstance(table, Table):
             for name, column in vars(table).items():
@@ -67,11 +68,12 @@ def _cleaned_column(names: tuple[Any, ...], names_nodes: bool) -> NDArray[np.obj
     return np.array(list(map(cleaned.__getitem__, names)), dtype=object)
 
 
-def _clean_run(run: Run, clean: Callable[[Any], Any]) -> None:
+def _clean_run(run: Run, names_nodes: bool) -> None:
     """A table's own extra columns are its author's choice, and stay as they are."""
+    clean: Callable[[Any], Any] = partial(_cleaned, names_nodes=names_nodes)
     for key, values in run.columns.items():
         if key in COLUMNS and values.dtype == object:
-            run.columns[key] = _cleaned_column(tuple(values.tolist()), run.format in _OF_GRAPHS).copy()
+            run.columns[key] = _cleaned_column(tuple(values.tolist()), names_nodes).copy()
     run.operators, run.notes = list(map(clean, run.operators)), list(map(clean, run.notes))
     for kernel in run.kernel_rows + run.copy_rows:
         kernel.name = clean(kernel.name)

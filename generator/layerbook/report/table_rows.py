@@ -19,8 +19,7 @@ def rows_html(table: Table, page_link: str, escape: Escape) -> str:
 
 
 def _cell(cell: Cell, page_link: str, escape: Escape) -> str:
-    is_whole = "/" not in cell.text and "lb-sizes" not in cell.classes
-    content = escape(cell.text) if is_whole else _with_breaks(cell, escape)
+    content = _with_breaks(cell, escape)
     if cell.link:
         content = f'<a href="{escape(page_link) if cell.link[0] == "#" else ""}{escape(cell.link)}">{content}</a>'
     return f'<td class="{escape(cell.classes)}"{_attribute(cell, escape)}>{content}</td>'
@@ -41,4 +40,4 @@ def _with_breaks(cell: Cell, escape: Escape) -> str:
     if "lb-sizes" in cell.classes:
         shapes = (",<wbr>".join(map(escape, shape.split(","))) for shape in cell.text.split(" "))
         return " ".join(f"<span>{shape}</span>" for shape in shapes)
-    return "/<wbr>".join(map(escape, cell.text.split("/")))
+    return "/<wbr>".join(map(escape, cell.text.split("/"))) if "/" in cell.text else escape(cell.text)

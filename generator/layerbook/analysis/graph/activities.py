@@ -62,7 +62,7 @@ def _named_slices(graph: Graph) -> _Named:
     name = np.full(timeline.slice_count, names.index(_DISPATCH), np.int32)
 
     own = np.flatnonzero(np.isin(runtime.thread, timeline.host_threads))
-    first, after = timeline.runtime_cuts.first[own], timeline.runtime_cuts.after[own]
+    first, after = timeline.runtime_cuts.take(own)
     name[ranges(first, after)] = len(names) + np.repeat(runtime.name.codes[own], after - first)
     names += runtime.name.values
 

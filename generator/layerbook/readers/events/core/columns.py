@@ -9,7 +9,7 @@ import numpy as np
 from layerbook.model.arrays import NONE, Ints, Mask, compact, repeated
 from layerbook.readers.events.core.batch import LATEST_US, NO_ID, Packed
 
-_NO_ID = np.int64(NO_ID).tobytes()
+_PACKED_NO_ID = np.int64(NO_ID).tobytes()
 _EXACT_BELOW_US = 2.0**43  # a float holds three decimals up to here
 
 
@@ -37,11 +37,13 @@ class Growing:
         self.packed = Packed(*self._columns)
 
     def add(self, batch: Packed) -> None:
-        size = len(self.packed.kind)
+        """A column that no batch has takes no memory. One that only some have is filled up for the others."""
+        earlier_rows, new_rows = (len(one.kind) // len(_PACKED_NO_ID) for one in (self.packed, batch))
         for column, more in zip(self._columns, batch, strict=True):
-            if more or column:  # one that no batch has takes no memory
-                column += _NO_ID * ((size - len(column)) // len(_NO_ID))
-                column += more or _NO_ID * (len(batch.kind) // len(_NO_ID))
+            if more and not column:
+                column += _PACKED_NO_ID * earlier_rows
+            if more or column:
+                column += more or _PACKED_NO_ID * new_rows
 
 
 def columns_of(packed: Packed, needs_time: Mask) -> tuple[Columns, int]:
