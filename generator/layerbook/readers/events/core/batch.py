@@ -9,29 +9,25 @@ from __future__ import annotations
 import math
 import struct
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
 NO_ID = -1  # the producers' own way to say so
 LATEST_US = 4e15  # in nanoseconds, sums of two such times still fit 64 bits
 
+_NO_DETAIL = 0
 _KEPT_PHASES = frozenset("XBEiICOM")  # no arrows
 _ASYNC_PHASES = {"b": "B", "e": "E", "S": "B", "F": "E"}
 _KIND_FIELDS = ("ph", "cat", "name", "pid", "tid")
 _ENCODE = msgspec.json.Encoder().encode
 # Arguments that differ for nearly every event get columns. Without them, most events' other arguments are the same.
-_IDS = {
-    "address": "Addr",
-    "awaited": "wait_on_cuda_event_record_corr_id",
-    "launch": "correlation_id",  # XProf's name for `correlation`
-    "serial": "External id",
-    "correlation": "correlation",
-    "sequence": "Sequence number",
-}
+_IDS = ("correlation", "Sequence number", "External id", "Addr", "wait_on_cuda_event_record_corr_id")  # as in `Packed`
+_XPROF_CORRELATION = "correlation_id"
 
 
 class Packed(NamedTuple):
@@ -41,10 +37,10 @@ class Packed(NamedTuple):
     start_us: bytes  # NaN where it is missing
     duration_us: bytes
     exact_start_ns: bytes  # empty unless times are decoded as decimals
-    correlation: bytes
+    correlation: bytes  # each of these five is empty where no event has that id
     sequence: bytes
     serial: bytes
-    address: bytes  # these two are empty where no event has either
+    address: bytes
     awaited: bytes
     detail: bytes
 
@@ -59,26 +55,32 @@ class Numbering:
 
     def __init__(self) -> None:
         self.kinds: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
-        self.details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": 0})
+        self.details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": _NO_DETAIL})
 
 
 @cache
 def event_type(arguments: tuple[str, ...], time_type: Any) -> Any:
     """A struct for msgspec, which skips all that it does not name, and leaves the arguments' values unparsed."""
-    # It looks for each key from the field of the one before it on, and so is fastest with the order of the file.
-    keys_by_field = {f"a{place}": key for place, key in enumerate(dict.fromkeys([*arguments, "name"]))}
-    args_fields: list[Any] = [(name, Any, NO_ID) for name in _IDS]
-    args_fields += [(name, msgspec.Raw, msgspec.Raw()) for name in keys_by_field]
-    args: Any = msgspec.defstruct("Args", args_fields, rename=keys_by_field | _IDS, omit_defaults=True, gc=False)
+    # It looks for each key from the one before it on, and so is fastest with the order of the file.
+    value_types = dict.fromkeys((*_IDS, _XPROF_CORRELATION), Any) | dict.fromkeys((*arguments, "name"), msgspec.Raw)
+    # An event has few of these keys. A dict costs only for those, where a struct would fill and free a field for each.
+    args: Any = TypedDict("args", value_types, total=False)  # type: ignore[misc]
     label: Any = str | int | float | None
     fields: list[Any] = [(name, label, "") for name in _KIND_FIELDS]
     fields += [("ts", time_type | None, None), ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
     fields += [(name, msgspec.Raw, msgspec.Raw()) for name in ("id", "id2")]
-    return msgspec.defstruct("Event", fields, namespace={"args_type": args, "time_type": time_type}, gc=False)
+    return msgspec.defstruct("Event", fields, namespace={"time_type": time_type}, gc=False)
 
 
-def batch_of(events: list[Any], struct_type: Any, numbering: Numbering) -> Batch:
-    """`struct_type` is the `event_type` that they were decoded as."""
+def batches_of(pieces: Iterable[list[Any] | None], numbering: Numbering) -> Iterator[Batch | None]:
+    """Unlike a loop, `map` lets go of a piece's events before the next are decoded.
+
+    Those then get the same memory, while it is still in the processor's cache.
+    """
+    return map(lambda events: None if events is None else _batch_of(events, numbering), pieces)
+
+
+def _batch_of(events: list[Any], numbering: Numbering) -> Batch:
     kept, phases = events, {event.ph for event in events}
     if not phases.isdisjoint(_ASYNC_PHASES):
         for event in (event for event in events if event.ph in _ASYNC_PHASES):
@@ -92,8 +94,8 @@ def batch_of(events: list[Any], struct_type: Any, numbering: Numbering) -> Batch
         _integers(kinds),
         _floats(stamps),
         _floats([event.dur for event in kept]),
-        _integers(list(map(_exact_ns, stamps))) if struct_type.time_type is Decimal else b"",
-        *_of_arguments(kept, struct_type.args_type, numbering),
+        _integers(list(map(_exact_ns, stamps))) if kept and kept[0].time_type is Decimal else b"",
+        *_of_arguments(kept, numbering),
     )
     return Batch(columns, len(events))
 
@@ -104,24 +106,19 @@ def _make_pair(event: Any) -> None:
     event.cat = f"async {event.cat}"
 
 
-def _of_arguments(events: list[Any], args_type: Any, numbering: Numbering) -> list[bytes]:
-    """The columns from `correlation` to `detail`."""
-    no_args = args_type()
-    all_args = [event.args if type(event.args) is args_type else no_args for event in events]
-    correlation = [args.correlation for args in all_args]
-    sequence, serial = [args.sequence for args in all_args], [args.serial for args in all_args]
-    for args in all_args:
-        args.correlation = args.sequence = args.serial = NO_ID
-    # Setting a field takes several times as long as reading it, and most batches have none of these three.
-    rare_ids = [b"", b""]
-    if [args for args in all_args if not args.launch == args.address == args.awaited == NO_ID]:
-        launch = [args.launch for args in all_args]
-        correlation = [usual if other == NO_ID else other for usual, other in zip(correlation, launch, strict=True)]
-        rare_ids = [_ids([args.address for args in all_args]), _ids([args.awaited for args in all_args])]
+def _of_arguments(events: list[Any], numbering: Numbering) -> list[bytes]:
+    """The columns from `correlation` to `detail`. The ids are taken out of the arguments, and the rest is the detail."""
+    no_args: dict[str, Any] = {}
+    all_args = [event.args if type(event.args) is dict else no_args for event in events]
+    keys = set[str]().union(*all_args)
+    if _XPROF_CORRELATION in keys:
+        keys.add("correlation")
         for args in all_args:
-            args.launch = args.address = args.awaited = NO_ID
-    details = _integers(list(map(numbering.details.__getitem__, map(_ENCODE, all_args))))
-    return [*map(_ids, (correlation, sequence, serial)), *rare_ids, details]
+            if (correlation := args.pop(_XPROF_CORRELATION, NO_ID)) != NO_ID:
+                args["correlation"] = correlation
+    ids = [_ids([args.pop(key, NO_ID) for args in all_args]) if key in keys else b"" for key in _IDS]
+    number_of = numbering.details
+    return [*ids, _integers([number_of[_ENCODE(args)] if args else _NO_DETAIL for args in all_args])]
 
 
 def _integers(values: list[int]) -> bytes:

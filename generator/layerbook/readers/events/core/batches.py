@@ -15,7 +15,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from layerbook.readers.events.core.batch import Batch, Numbering, batch_of
+from layerbook.readers.events.core.batch import Batch, Numbering, batches_of
 from layerbook.readers.events.core.parcels import Parcel, helpers_of
 from layerbook.readers.events.core.scanner import Scanner
 
@@ -35,8 +35,8 @@ def all_batches(scanner: Scanner, numbering: Numbering) -> Generator[Batch, None
         return not delivered
 
     with closing(helpers_of(scanner)) as helpers:
-        for events in scanner.batches(is_left_to_us):
-            yield delivered.pop() if events is None else batch_of(events, scanner.event_type, numbering)
+        for own in batches_of(scanner.batches(is_left_to_us), numbering):
+            yield own or delivered.pop()
 
 
 class _Translator:

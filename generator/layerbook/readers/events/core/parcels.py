@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from layerbook.readers.events.core.batch import Batch, Numbering, batch_of
+from layerbook.readers.events.core.batch import Batch, Numbering, batches_of
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.events.core.sharing import Helpers, IsOwn
 from layerbook.readers.source import CHUNK_BYTES, Source
 
-_FIRST_SHARED_PIECE = 6  # a shorter file is read before a helper would have caught up
+_FIRST_SHARED_PIECE = 12  # a shorter file is read before a helper would have caught up
 
 
 class Parcel(msgspec.Struct, array_like=True):
@@ -68,11 +68,10 @@ def _parcels(source: Source, event_type: Any, is_own: IsOwn) -> Iterator[bytes]:
     """Runs in a helper. It stops at the first piece that is not sound, which leaves that and the rest to its parent."""
     scanner, numbering = Scanner(source, event_type), Numbering()
     sent_kinds = sent_details = 0
-    for events in scanner.batches(is_own):
+    for batch in batches_of(scanner.batches(is_own), numbering):
         if scanner.is_off_course:
             return
-        if events is not None:
-            batch = batch_of(events, event_type, numbering)
+        if batch is not None:
             kinds, details = _newest(numbering.kinds, sent_kinds), _newest(numbering.details, sent_details)
             sent_kinds, sent_details = len(numbering.kinds), len(numbering.details)
             yield msgspec.msgpack.encode(Parcel(batch, kinds, details))

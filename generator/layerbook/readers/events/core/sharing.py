@@ -15,8 +15,8 @@ from typing import NamedTuple
 from layerbook.model.forks import Fork, spare_cores
 
 _MOST_HELPERS = 3  # each must unpack the whole file, so more gain little
-_LEAD = 4  # in pieces: enough for a result to be ready by the time the parent comes to it
-_CLAIMS = 1024  # the furthest that a helper may be ahead
+_LEAD = 8  # in pieces: enough for a result to be ready by the time the parent comes to it
+_CLAIMS = 2048  # the furthest that a helper may be ahead
 _PIECE = struct.Struct("q")  # stands before a result
 
 IsOwn = Callable[[int], bool]  # of a piece, by its number
