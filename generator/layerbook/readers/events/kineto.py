@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from layerbook.model.errors import TraceError
-from layerbook.readers.events.core.batch import event_type
+from layerbook.readers.events.core.event_types import event_types
 from layerbook.readers.events.core.parcels import started_early
 from layerbook.readers.source import Source
 
@@ -41,5 +41,5 @@ def head_start(file: Path) -> Iterator[None]:
     with ExitStack() as helpers:
         with suppress(TraceError, OSError):  # reading it will say why
             if file.is_file() and is_from_kineto(source := Source(file)):
-                helpers.enter_context(started_early(source, event_type(ARGUMENTS, float)))
+                helpers.enter_context(started_early(source, event_types(ARGUMENTS, float)))
         yield

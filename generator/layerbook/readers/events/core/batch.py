@@ -11,23 +11,21 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from functools import cache
+from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import msgspec
+
+from layerbook.readers.events.core.event_types import IDS, XPROF_CORRELATION, EventTypes, Usual
 
 NO_ID = -1  # the producers' own way to say so
 LATEST_US = 4e15  # in nanoseconds, sums of two such times still fit 64 bits
 
 _NO_DETAIL = 0
-_KEPT_PHASES = frozenset("XBEiICOM")  # no arrows
+_KEPT_PHASES = frozenset("XBEiICOM")
 _ASYNC_PHASES = {"b": "B", "e": "E", "S": "B", "F": "E"}
-_KIND_FIELDS = ("ph", "cat", "name", "pid", "tid")
 _ENCODE = msgspec.json.Encoder().encode
-# Arguments that differ for nearly every event get columns. Without them, most events' other arguments are the same.
-_IDS = ("correlation", "Sequence number", "External id", "Addr", "wait_on_cuda_event_record_corr_id")  # as in `Packed`
-_XPROF_CORRELATION = "correlation_id"
 
 
 class Packed(NamedTuple):
@@ -37,7 +35,7 @@ class Packed(NamedTuple):
     start_us: bytes  # NaN where it is missing
     duration_us: bytes
     exact_start_ns: bytes  # empty unless times are decoded as decimals
-    correlation: bytes  # each of these five is empty where no event has that id
+    correlation: bytes  # these five are the `IDS`, each empty where no event has it
     sequence: bytes
     serial: bytes
     address: bytes
@@ -58,46 +56,39 @@ class Numbering:
         self.details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": _NO_DETAIL})
 
 
-@cache
-def event_type(arguments: tuple[str, ...], time_type: Any) -> Any:
-    """A struct for msgspec, which skips all that it does not name, and leaves the arguments' values unparsed."""
-    # It looks for each key from the one before it on, and so is fastest with the order of the file.
-    value_types = dict.fromkeys((*_IDS, _XPROF_CORRELATION), Any) | dict.fromkeys((*arguments, "name"), msgspec.Raw)
-    # An event has few of these keys. A dict costs only for those, where a struct would fill and free a field for each.
-    args: Any = TypedDict("args", value_types, total=False)  # type: ignore[misc]
-    label: Any = str | int | float | None
-    fields: list[Any] = [(name, label, "") for name in _KIND_FIELDS]
-    fields += [("ts", time_type | None, None), ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
-    fields += [(name, msgspec.Raw, msgspec.Raw()) for name in ("id", "id2")]
-    return msgspec.defstruct("Event", fields, namespace={"time_type": time_type}, gc=False)
-
-
-def batches_of(pieces: Iterable[list[Any] | None], numbering: Numbering) -> Iterator[Batch | None]:
+def batches_of(pieces: Iterable[list[Any] | None], types: EventTypes, numbering: Numbering) -> Iterator[Batch | None]:
     """Unlike a loop, `map` lets go of a piece's events before the next are decoded.
 
     Those then get the same memory, while it is still in the processor's cache.
     """
-    return map(lambda events: None if events is None else _batch_of(events, numbering), pieces)
+    return map(partial(_batch_of, types, numbering), pieces)
 
 
-def _batch_of(events: list[Any], numbering: Numbering) -> Batch:
-    kept, phases = events, {event.ph for event in events}
-    if not phases.isdisjoint(_ASYNC_PHASES):
-        for event in (event for event in events if event.ph in _ASYNC_PHASES):
-            _make_pair(event)
-    if not phases <= _KEPT_PHASES:
-        kept = [event for event in events if event.ph in _KEPT_PHASES]
-    number_of = numbering.kinds
-    kinds = [number_of[event.ph, event.cat, event.name, event.pid, event.tid] for event in kept]  # the _KIND_FIELDS
+def _batch_of(types: EventTypes, numbering: Numbering, events: list[Any] | None) -> Batch | None:
+    if events is None:
+        return None
+    number_of, span = numbering.kinds, types.span
+    if events and isinstance(events[0], Usual):
+        kept = [event for event in events if type(event) is span]
+        kinds = [number_of["X", event.cat, event.name, event.pid, event.tid] for event in kept]
+    else:
+        kept = _without_arrows(events)
+        kinds = [number_of[event.ph, event.cat, event.name, event.pid, event.tid] for event in kept]
     stamps = [event.ts for event in kept]
     columns = Packed(
         _integers(kinds),
         _floats(stamps),
         _floats([event.dur for event in kept]),
-        _integers(list(map(_exact_ns, stamps))) if kept and kept[0].time_type is Decimal else b"",
+        _integers(list(map(_exact_ns, stamps))) if types.time is Decimal else b"",
         *_of_arguments(kept, numbering),
     )
     return Batch(columns, len(events))
+
+
+def _without_arrows(events: list[Any]) -> list[Any]:
+    for event in [event for event in events if event.ph in _ASYNC_PHASES]:
+        _make_pair(event)
+    return [event for event in events if event.ph in _KEPT_PHASES]
 
 
 def _make_pair(event: Any) -> None:
@@ -107,16 +98,16 @@ def _make_pair(event: Any) -> None:
 
 
 def _of_arguments(events: list[Any], numbering: Numbering) -> list[bytes]:
-    """The columns from `correlation` to `detail`. The ids are taken out of the arguments, and the rest is the detail."""
+    """The columns from `correlation` to `detail`. What the ids leave of the arguments is the detail."""
     no_args: dict[str, Any] = {}
     all_args = [event.args if type(event.args) is dict else no_args for event in events]
     keys = set[str]().union(*all_args)
-    if _XPROF_CORRELATION in keys:
+    if XPROF_CORRELATION in keys:
         keys.add("correlation")
         for args in all_args:
-            if (correlation := args.pop(_XPROF_CORRELATION, NO_ID)) != NO_ID:
+            if (correlation := args.pop(XPROF_CORRELATION, NO_ID)) != NO_ID:
                 args["correlation"] = correlation
-    ids = [_ids([args.pop(key, NO_ID) for args in all_args]) if key in keys else b"" for key in _IDS]
+    ids = [_ids([args.pop(key, NO_ID) for args in all_args]) if key in keys else b"" for key in IDS]
     number_of = numbering.details
     return [*ids, _integers([number_of[_ENCODE(args)] if args else _NO_DETAIL for args in all_args])]
 

@@ -35,7 +35,7 @@ def all_batches(scanner: Scanner, numbering: Numbering) -> Generator[Batch, None
         return not delivered
 
     with closing(helpers_of(scanner)) as helpers:
-        for own in batches_of(scanner.batches(is_left_to_us), numbering):
+        for own in batches_of(scanner.batches(is_left_to_us), scanner.types, numbering):
             yield own or delivered.pop()
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,21 +29,18 @@ class Columns(NamedTuple):
     detail: Ints
 
 
-class Growing:
-    """Takes batch after batch. Its columns grow in place, where arrays would be held twice to be joined."""
+def joined(batches: list[Packed]) -> Packed:
+    """Empties the list, so as to hold only one column twice. Columns that grew in place would be moved many times."""
+    all_parts, sizes = list(zip(*batches, strict=True)), [len(batch.kind) // len(_PACKED_NO_ID) for batch in batches]
+    batches.clear()
+    return Packed._make(_column_of(all_parts.pop(0), sizes) for _ in Packed._fields)
 
-    def __init__(self) -> None:
-        self._columns: list[Any] = [bytearray() for _ in Packed._fields]
-        self.packed = Packed(*self._columns)
 
-    def add(self, batch: Packed) -> None:
-        """A column that no batch has takes no memory. One that only some have is filled up for the others."""
-        earlier_rows, new_rows = (len(one.kind) // len(_PACKED_NO_ID) for one in (self.packed, batch))
-        for column, more in zip(self._columns, batch, strict=True):
-            if more and not column:
-                column += _PACKED_NO_ID * earlier_rows
-            if more or column:
-                column += more or _PACKED_NO_ID * new_rows
+def _column_of(parts: tuple[bytes, ...], sizes: list[int]) -> bytearray:
+    """One that no batch has takes no memory. One that only some have is filled up for the others."""
+    if not any(parts):
+        return bytearray()
+    return bytearray().join(part or _PACKED_NO_ID * size for part, size in zip(parts, sizes, strict=True))
 
 
 def columns_of(packed: Packed, needs_time: Mask) -> tuple[Columns, int]:

@@ -12,9 +12,10 @@ from layerbook.model.limits import EVENTS
 from layerbook.model.notes import Code, Note
 from layerbook.model.privacy import public_name
 from layerbook.model.units import counted
-from layerbook.readers.events.core.batch import Numbering, event_type
+from layerbook.readers.events.core.batch import Numbering
 from layerbook.readers.events.core.batches import all_batches
-from layerbook.readers.events.core.columns import Growing, NeedsDecimalsError, columns_of, times_of
+from layerbook.readers.events.core.columns import NeedsDecimalsError, columns_of, joined, times_of
+from layerbook.readers.events.core.event_types import EventTypes, event_types
 from layerbook.readers.events.core.pairs import pair_begins
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.events.core.table import Events, Kind
@@ -37,23 +38,22 @@ class _RawKind(NamedTuple):
 def decode_events(source: Source, arguments: tuple[str, ...]) -> Events:
     """Of each event's `args`, only the keys among `arguments` are kept."""
     try:
-        return _decode(source, event_type(arguments, float))
+        return _decode(source, event_types(arguments, float))
     except NeedsDecimalsError:  # few traces do, so floats are tried first
-        return _decode(source, event_type(arguments, Decimal))
+        return _decode(source, event_types(arguments, Decimal))
 
 
-def _decode(source: Source, struct: Any) -> Events:
-    scanner, numbering = Scanner(source, struct), Numbering()
-    grown, seen = Growing(), 0
+def _decode(source: Source, types: EventTypes) -> Events:
+    scanner, numbering = Scanner(source, types), Numbering()
+    packed, seen = [], 0
     with closing(all_batches(scanner, numbering)) as batches:
         for batch in batches:
             if not seen:
                 times_of(batch.columns)  # to raise `NeedsDecimalsError` now, and not after the whole file
             EVENTS.check(seen := seen + batch.seen)
-            grown.add(batch.columns)
+            packed.append(batch.columns)
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)
-    columns, impossible = columns_of(grown.packed, needs_time=is_span)
-    del grown
+    columns, impossible = columns_of(joined(packed), needs_time=is_span)
     events = Events(
         **columns._asdict(),
         kinds=[],

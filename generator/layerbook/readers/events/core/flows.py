@@ -5,7 +5,7 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import NamedTuple
 
-from layerbook.readers.events.core.batch import event_type
+from layerbook.readers.events.core.event_types import event_types
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.source import Source
 
@@ -21,7 +21,9 @@ class Point(NamedTuple):
 def flows_in(source: Source, category: str) -> dict[Point, Point]:
     """Where each arrow of one category starts, by where it ends. This reads the file again."""
     points: dict[str, dict[bytes, Point]] = {"s": {}, "f": {}}  # by phase and id
-    for events in Scanner(source, event_type((), Decimal)).batches(lambda _: True):
+    types = event_types((), Decimal)
+    with_arrows = types._replace(usual=types.general)
+    for events in Scanner(source, with_arrows).batches(lambda _: True):
         for event in events or ():
             is_arrow = event.cat == category and event.ph in points and event.ts is not None
             if is_arrow and event.ts.is_finite() and -_LATEST_US < event.ts < _LATEST_US:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from layerbook.readers.events.core.batch import Batch, Numbering, batches_of
+from layerbook.readers.events.core.event_types import EventTypes
 from layerbook.readers.events.core.scanner import Scanner
 from layerbook.readers.events.core.sharing import Helpers, IsOwn
 from layerbook.readers.source import CHUNK_BYTES, Source
@@ -32,7 +33,7 @@ class Parcel(msgspec.Struct, array_like=True):
 
 class _Started(NamedTuple):
     source: Source
-    event_type: Any
+    types: EventTypes
     helpers: Helpers
 
 
@@ -40,12 +41,12 @@ _started: ContextVar[_Started | None] = ContextVar("started", default=None)
 
 
 @contextmanager
-def started_early(source: Source, event_type: Any) -> Iterator[None]:
+def started_early(source: Source, types: EventTypes) -> Iterator[None]:
     """Helpers set to work on a large file now, for the first scanner within the block that reads it in this way."""
-    with closing(_new_helpers(source, event_type)) as helpers:
+    with closing(_new_helpers(source, types)) as helpers:
         if len(source.first(_FIRST_SHARED_PIECE * CHUNK_BYTES)) == _FIRST_SHARED_PIECE * CHUNK_BYTES:
             helpers.start()
-        token = _started.set(_Started(source, event_type, helpers))
+        token = _started.set(_Started(source, types, helpers))
         try:
             yield
         finally:
@@ -54,21 +55,21 @@ def started_early(source: Source, event_type: Any) -> Iterator[None]:
 
 def helpers_of(scanner: Scanner) -> Helpers:
     started = _started.get()
-    if started and started.event_type is scanner.event_type and started.source.is_same_file(scanner.source):
+    if started and started.types is scanner.types and started.source.is_same_file(scanner.source):
         _started.set(None)
         return started.helpers
-    return _new_helpers(scanner.source, scanner.event_type)
+    return _new_helpers(scanner.source, scanner.types)
 
 
-def _new_helpers(source: Source, event_type: Any) -> Helpers:
-    return Helpers(partial(_parcels, source, event_type), _FIRST_SHARED_PIECE)
+def _new_helpers(source: Source, types: EventTypes) -> Helpers:
+    return Helpers(partial(_parcels, source, types), _FIRST_SHARED_PIECE)
 
 
-def _parcels(source: Source, event_type: Any, is_own: IsOwn) -> Iterator[bytes]:
+def _parcels(source: Source, types: EventTypes, is_own: IsOwn) -> Iterator[bytes]:
     """Runs in a helper. It stops at the first piece that is not sound, which leaves that and the rest to its parent."""
-    scanner, numbering = Scanner(source, event_type), Numbering()
+    scanner, numbering = Scanner(source, types), Numbering()
     sent_kinds = sent_details = 0
-    for batch in batches_of(scanner.batches(is_own), numbering):
+    for batch in batches_of(scanner.batches(is_own), types, numbering):
         if scanner.is_off_course:
             return
         if batch is not None:

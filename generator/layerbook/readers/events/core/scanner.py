@@ -12,6 +12,7 @@ import msgspec
 
 from layerbook.model.errors import TraceError
 from layerbook.model.limits import LINE_MB, UNPACKED_MB
+from layerbook.readers.events.core.event_types import EventTypes
 from layerbook.readers.events.core.repair import checked_text, mend, object_at
 from layerbook.readers.source import CutShortError, Source
 
@@ -31,7 +32,7 @@ _KEPT_OUTSIDE = 1 << 20
 @dataclass
 class Scanner:
     source: Source
-    event_type: Any
+    types: EventTypes
     outside: bytes = b""  # what stands before and after the array
     closed: bool = False
     cut_short: bool = False
@@ -42,7 +43,7 @@ class Scanner:
 
     def batches(self, is_wanted: Callable[[int], bool]) -> Iterator[list[Any] | None]:
         """The events of each piece of the array. One whose number is not wanted gives None, and passes for sound."""
-        self._one, many = msgspec.json.Decoder(self.event_type, strict=False), self._list_decoder()
+        self._one, decode_list = msgspec.json.Decoder(self.types.general, strict=False), _list_decoder(self.types)
         # Once it has freed a large block, glibc stops handing each chunk's memory back to the system.
         bytes(1 << 24)
         held, numbers = b"", count()
@@ -56,7 +57,7 @@ class Scanner:
             else:
                 parts, held = (held, memoryview(chunk)[: boundary.start() + 1]), chunk[boundary.end() :]
                 try:
-                    yield many.decode(b"".join((b"[", *parts, b"]"))) if is_wanted(next(numbers)) else None
+                    yield decode_list(b"".join((b"[", *parts, b"]"))) if is_wanted(next(numbers)) else None
                 except _FAILURES:
                     self.is_off_course = True
                     events, left = self._salvage(b"".join(parts), final=False)
@@ -68,10 +69,6 @@ class Scanner:
         if not self.closed:
             self.is_off_course = True
             yield self._salvage(held, final=True)[0]
-
-    def _list_decoder(self) -> Any:
-        listed: Any = list
-        return msgspec.json.Decoder(listed[self.event_type], strict=False)
 
     def _array_chunks(self) -> Iterator[bytes]:
         """The content from the first event on, until the array closes."""
@@ -141,6 +138,19 @@ class Scanner:
                 events.append(self._one.decode(_ENCODER.encode(event)))
             except _FAILURES:
                 self.skipped += 1
+
+
+def _list_decoder(types: EventTypes) -> Callable[[bytes], list[Any]]:
+    listed: Any = list
+    usual, general = (msgspec.json.Decoder(listed[one], strict=False) for one in (types.usual, types.general))
+
+    def decode(text: bytes) -> Any:
+        try:
+            return usual.decode(text)
+        except msgspec.ValidationError:  # it stops at the first other event, so where those are many it stops early
+            return general.decode(text)
+
+    return decode
 
 
 def _last_boundary(data: bytes) -> re.Match[bytes] | None:

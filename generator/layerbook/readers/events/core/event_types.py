@@ -1,0 +1,45 @@
+"""What msgspec decodes events as. It skips all that these types do not name, and leaves the arguments unparsed."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple, TypedDict
+
+from msgspec import Raw, Struct, defstruct
+
+# Arguments that differ for nearly every event get columns. Without them, most events' other arguments are the same.
+IDS = ("correlation", "Sequence number", "External id", "Addr", "wait_on_cuda_event_record_corr_id")
+XPROF_CORRELATION = "correlation_id"
+
+
+class Usual(Struct, tag_field="ph", gc=False):
+    """A span or an arrow, as nearly all events are. Its type gives its phase."""
+
+
+class _ArrowStart(Usual, tag="s"):
+    """Arrows are a third of a GPU's trace, and nothing of them is kept."""
+
+
+class _ArrowEnd(Usual, tag="f"):
+    pass
+
+
+class EventTypes(NamedTuple):
+    general: Any  # for any event
+    usual: Any  # a tenth quicker, for a piece of the file that has only `Usual` ones
+    span: Any  # the one of those that is kept
+    time: Any
+
+
+@cache
+def event_types(arguments: tuple[str, ...], time_type: Any) -> EventTypes:
+    # msgspec looks for each key from the one before it on, and so is fastest with the order of the file.
+    value_types = dict.fromkeys((*IDS, XPROF_CORRELATION), Any) | dict.fromkeys((*arguments, "name"), Raw)
+    # An event has few of these keys. A dict costs only for those, where a struct would fill and free a field for each.
+    args: Any = TypedDict("args", value_types, total=False)  # type: ignore[misc]
+    label: Any = str | int | float | None
+    fields: list[Any] = [(name, label, "") for name in ("cat", "name", "pid", "tid")]
+    fields += [("ts", time_type | None, None), ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
+    general = defstruct("Event", [("ph", label, ""), *fields, ("id", Raw, Raw()), ("id2", Raw, Raw())], gc=False)
+    span: Any = defstruct("Span", fields, bases=(Usual,), tag="X")
+    return EventTypes(general, span | _ArrowStart | _ArrowEnd, span, time_type)
