@@ -30,14 +30,14 @@ source.CHUNK_BYTES = 4000
 from layerbook.cli import main, showing
 from layerbook.readers.events.core import parcels, sharing
 
-showing._CALLS_WORTH_A_FORK = 0
-delivered, ask, make_parcels = [], sharing.Helpers.results_up_to, parcels._parcels
+showing._CALLS_WORTH_A_FORK, sharing._LEAD = 0, int(os.environ["LEAD"])
+delivered, deliver, make_parcels = [], sharing.Helpers.deliveries, parcels._parcels
 
-def counted(self, piece):
-    time.sleep(0.003 * (piece < 30))  # so that helpers get ahead
-    results = list(ask(self, piece))
-    delivered.extend(results)
-    return results
+def counted(self):
+    for piece, delivery in enumerate(deliver(self)):
+        time.sleep(0.003 * (piece < 30))  # so that helpers get ahead
+        delivered.append(delivery.is_text)
+        yield delivery
 
 def dying(*arguments):
     for number, parcel in enumerate(make_parcels(*arguments)):
@@ -45,9 +45,9 @@ def dying(*arguments):
             os.kill(os.getpid(), 9)
         yield parcel
 
-sharing.Helpers.results_up_to, parcels._parcels = counted, dying
+sharing.Helpers.deliveries, parcels._parcels = counted, dying
 main(sys.argv[1:], standalone_mode=False)
-print(len(delivered), min((result.piece for result in delivered), default=0))
+print(delivered.count(False), delivered.count(True))
 """
 WHOLE = generating(24).trace()
 MIDDLE = WHOLE.index('"aten::cat"', len(WHOLE) // 2)
@@ -55,12 +55,13 @@ CONTENTS = {
     "whole": WHOLE,
     "damaged": WHOLE[:MIDDLE] + '"a\\q"' + WHOLE[MIDDLE + len('"aten::cat"') :],
     "cut short": WHOLE[:MIDDLE],
+    "a list after the events": WHOLE.rstrip()[:-1] + ', "more": [{"id": 0}, {"id": 1}]}',
 }
 
 
-def run(folder, command, jobs, last_parcel=-1):
-    """What the command printed, how many pieces helpers decoded, and the first of those."""
-    environment = os.environ | {"LAYERBOOK_JOBS": str(jobs), "LAST_PARCEL": str(last_parcel)}
+def run(folder, command, jobs, last_parcel=-1, lead=8):
+    """What the command printed, how many pieces helpers decoded, and how many they handed over as text."""
+    environment = os.environ | {"LAYERBOOK_JOBS": str(jobs), "LAST_PARCEL": str(last_parcel), "LEAD": str(lead)}
     command = [sys.executable, "-c", COMMAND, *command.split()]
     done = subprocess.run(command, cwd=folder, env=environment | {"OPENBLAS_NUM_THREADS": "1"}, capture_output=True)
     assert done.returncode == 0, done.stderr
@@ -73,23 +74,24 @@ def run(folder, command, jobs, last_parcel=-1):
 def test_helpers_change_nothing_even_when_they_die(tmp_path, content):
     write(tmp_path, {"net.json": content})
 
-    def export(jobs, last_parcel=-1):
-        _, count, _ = run(tmp_path, "export net.json -o out.json", jobs, last_parcel)
-        return (tmp_path / "out.json").read_bytes(), count
+    def export(jobs, **settings):
+        _, decoded, handed_over = run(tmp_path, "export net.json -o out.json", jobs, **settings)
+        return (tmp_path / "out.json").read_bytes(), decoded, handed_over
 
-    (alone, none), (shared, many), (bereft, few) = export(1), export(3), export(2, 5)
-    assert alone == shared == bereft
-    assert (none, few <= 5, many > 5) == (0, True, True)
+    alone, shared, bereft, behind = export(1), export(3), export(2, last_parcel=5), export(2, lead=10_000)
+    assert alone[0] == shared[0] == bereft[0] == behind[0]
+    assert alone[1:] == (0, 0)
+    assert shared[1] > 5 >= sum(bereft[1:])
+    assert behind[2] > 5
 
 
 @on_linux
 def test_show_gives_its_helpers_a_head_start_and_prints_the_same(tmp_path):
     write(tmp_path, {"net.json": WHOLE})
-    (alone, none, _), (shared, many, first_piece) = (run(tmp_path, "show net.json", jobs) for jobs in (1, 2))
+    (alone, _, _), (shared, decoded, _) = (run(tmp_path, "show net.json", jobs, lead=10_000) for jobs in (1, 2))
     assert alone == shared
     assert b"Time by family" in alone
-    assert (none, many > 5) == (0, True)
-    assert first_piece < 6  # else they would start only there
+    assert decoded > 5  # with such a lead, only before their parent has begun
 
 
 def test_a_head_start_needs_no_numpy():

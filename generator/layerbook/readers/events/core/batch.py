@@ -9,9 +9,7 @@ from __future__ import annotations
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -56,17 +54,8 @@ class Numbering:
         self.details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": _NO_DETAIL})
 
 
-def batches_of(pieces: Iterable[list[Any] | None], types: EventTypes, numbering: Numbering) -> Iterator[Batch | None]:
-    """Unlike a loop, `map` lets go of a piece's events before the next are decoded.
-
-    Those then get the same memory, while it is still in the processor's cache.
-    """
-    return map(partial(_batch_of, types, numbering), pieces)
-
-
-def _batch_of(types: EventTypes, numbering: Numbering, events: list[Any] | None) -> Batch | None:
-    if events is None:
-        return None
+def batch_of(events: list[Any], types: EventTypes, numbering: Numbering) -> Batch:
+    """This empties `events`. The next piece's then get their memory, while it is still in the processor's cache."""
     number_of, span = numbering.kinds, types.span
     if events and isinstance(events[0], Usual):
         kept = [event for event in events if type(event) is span]
@@ -82,7 +71,10 @@ def _batch_of(types: EventTypes, numbering: Numbering, events: list[Any] | None)
         _integers(list(map(_exact_ns, stamps))) if types.time is Decimal else b"",
         *_of_arguments(kept, numbering),
     )
-    return Batch(columns, len(events))
+    seen = len(events)
+    kept.clear()
+    events.clear()
+    return Batch(columns, seen)
 
 
 def _without_arrows(events: list[Any]) -> list[Any]:

@@ -15,28 +15,32 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from layerbook.readers.events.core.batch import Batch, Numbering, batches_of
+from layerbook.readers.events.core.batch import Batch, Numbering, batch_of
 from layerbook.readers.events.core.parcels import Parcel, helpers_of
 from layerbook.readers.events.core.scanner import Scanner
 
 
 def all_batches(scanner: Scanner, numbering: Numbering) -> Generator[Batch, None, None]:
+    """After the last, the scanner has the file's report."""
     translators: dict[int, _Translator] = defaultdict(partial(_Translator, numbering))  # by helper
-    delivered: list[Batch] = []
-
-    def is_left_to_us(piece: int) -> bool:
-        if scanner.is_off_course:
-            helpers.close()
-        for result in helpers.results_up_to(piece):
-            # Even a batch that comes too late brings numbers that the helper's next ones use.
-            batch = translators[result.helper].batch(msgspec.msgpack.decode(result.content, type=Parcel))
-            if result.piece == piece:
-                delivered.append(batch)
-        return not delivered
-
+    done = 0
     with closing(helpers_of(scanner)) as helpers:
-        for own in batches_of(scanner.batches(is_left_to_us), scanner.types, numbering):
-            yield own or delivered.pop()
+        for delivery in helpers.deliveries():
+            if not delivery.is_text:
+                parcel = msgspec.msgpack.decode(delivery.content, type=Parcel)
+                yield translators[delivery.helper].batch(parcel)
+                if parcel.report:
+                    scanner.report = parcel.report
+                    return
+            elif (events := scanner.events_in(delivery.content)) is not None:
+                yield batch_of(events, scanner.types, numbering)
+            else:
+                break
+            done += 1
+    # With no helpers, or from where they failed or met damage, this process goes on alone.
+    for piece in scanner.batches(lambda number: number >= done):
+        if isinstance(piece, list):
+            yield batch_of(piece, scanner.types, numbering)
 
 
 class _Translator:

@@ -17,7 +17,7 @@ from layerbook.readers.events.core.batches import all_batches
 from layerbook.readers.events.core.columns import NeedsDecimalsError, columns_of, joined, times_of
 from layerbook.readers.events.core.event_types import EventTypes, event_types
 from layerbook.readers.events.core.pairs import pair_begins
-from layerbook.readers.events.core.scanner import Scanner
+from layerbook.readers.events.core.scanner import Report, Scanner
 from layerbook.readers.events.core.table import Events, Kind
 from layerbook.readers.ranges.audit import impossible_spans_note
 from layerbook.readers.source import Source
@@ -52,20 +52,21 @@ def _decode(source: Source, types: EventTypes) -> Events:
                 times_of(batch.columns)  # to raise `NeedsDecimalsError` now, and not after the whole file
             EVENTS.check(seen := seen + batch.seen)
             packed.append(batch.columns)
+    report = scanner.report
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)
     columns, impossible = columns_of(joined(packed), needs_time=is_span)
     events = Events(
         **columns._asdict(),
         kinds=[],
         details=list(numbering.details),
-        outside=without_lone_surrogates(scanner.outside.decode(errors="replace")),
+        outside=without_lone_surrogates(report.outside.decode(errors="replace")),
         processes=[],
-        cut_short=scanner.cut_short,
+        cut_short=report.cut_short,
         notes=[],
     )
     _name_kinds(events, list(numbering.kinds))
-    events.notes = _notes(scanner, impossible, unended=pair_begins(events))
-    if not scanner.closed and not scanner.cut_short:
+    events.notes = _notes(report, impossible, unended=pair_begins(events))
+    if not report.closed and not report.cut_short:
         # Only a bare array, and MXNet between two dumps, are meant to stay open.
         events.cut_short = "schemaVersion" in events.outside
     return events
@@ -108,18 +109,18 @@ def _name_of(raw: _RawKind) -> str:
     return name if raw.cat in ("python_function", "Node") else public_name(name)
 
 
-def _notes(scanner: Scanner, impossible: int, unended: int) -> list[Note]:
+def _notes(report: Report, impossible: int, unended: int) -> list[Note]:
     notes = []
-    if scanner.repaired:
-        text = f"The JSON of {counted(scanner.repaired, 'event')} was invalid, and was repaired."
+    if report.repaired:
+        text = f"The JSON of {counted(report.repaired, 'event')} was invalid, and was repaired."
         notes.append(Note(Code.JSON_REPAIRED, text))
     # The event in which a file breaks off is no further loss.
-    if lost := max(0, scanner.skipped - scanner.cut_short):
+    if lost := max(0, report.skipped - report.cut_short):
         notes.append(Note(Code.EVENTS_SKIPPED, f"Skipped {counted(lost, 'event')} whose JSON is beyond repair."))
     if impossible:
         notes.append(impossible_spans_note(impossible))
     if unended:
         notes.append(Note(Code.UNENDED_SPANS, f"Skipped {counted(unended, 'span')} that began and never ended."))
-    if not scanner.closed and not scanner.cut_short:
+    if not report.closed and not report.cut_short:
         notes.append(Note(Code.LIST_NOT_CLOSED, "The list of events is not closed, so its end may be missing."))
     return notes

@@ -24,7 +24,7 @@ def flows_in(source: Source, category: str) -> dict[Point, Point]:
     types = event_types((), Decimal)
     with_arrows = types._replace(usual=types.general)
     for events in Scanner(source, with_arrows).batches(lambda _: True):
-        for event in events or ():
+        for event in events if isinstance(events, list) else ():
             is_arrow = event.cat == category and event.ph in points and event.ts is not None
             if is_arrow and event.ts.is_finite() and -_LATEST_US < event.ts < _LATEST_US:
                 points[event.ph][bytes(event.id)] = Point(str(event.pid), str(event.tid), round(event.ts * 1000))

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from layerbook.readers.events.core.batch import Batch, Numbering, batches_of
+from layerbook.model.forks import spare_cores
+from layerbook.readers.events.core.batch import Batch, Numbering, batch_of
 from layerbook.readers.events.core.event_types import EventTypes
-from layerbook.readers.events.core.scanner import Scanner
+from layerbook.readers.events.core.scanner import Report, Scanner, Text
 from layerbook.readers.events.core.sharing import Helpers, IsOwn
 from layerbook.readers.source import CHUNK_BYTES, Source
 
-_FIRST_SHARED_PIECE = 12  # a shorter file is read before a helper would have caught up
+_LEAST_CHUNKS = 12  # a shorter file is read before a helper would have started
 
 
 class Parcel(msgspec.Struct, array_like=True):
@@ -29,6 +30,7 @@ class Parcel(msgspec.Struct, array_like=True):
     batch: Batch
     new_kinds: list[tuple[Any, ...]]
     new_details: list[bytes]
+    report: Report | None  # only with the last
 
 
 class _Started(NamedTuple):
@@ -44,8 +46,6 @@ _started: ContextVar[_Started | None] = ContextVar("started", default=None)
 def started_early(source: Source, types: EventTypes) -> Iterator[None]:
     """Helpers set to work on a large file now, for the first scanner within the block that reads it in this way."""
     with closing(_new_helpers(source, types)) as helpers:
-        if len(source.first(_FIRST_SHARED_PIECE * CHUNK_BYTES)) == _FIRST_SHARED_PIECE * CHUNK_BYTES:
-            helpers.start()
         token = _started.set(_Started(source, types, helpers))
         try:
             yield
@@ -62,20 +62,26 @@ def helpers_of(scanner: Scanner) -> Helpers:
 
 
 def _new_helpers(source: Source, types: EventTypes) -> Helpers:
-    return Helpers(partial(_parcels, source, types), _FIRST_SHARED_PIECE)
+    helpers, least_bytes = Helpers(), _LEAST_CHUNKS * CHUNK_BYTES
+    if spare_cores() and len(source.first(least_bytes)) == least_bytes:
+        helpers.start(partial(_parcels, source, types))
+    return helpers
 
 
-def _parcels(source: Source, types: EventTypes, is_own: IsOwn) -> Iterator[bytes]:
+def _parcels(source: Source, types: EventTypes, is_own: IsOwn) -> Iterator[bytes | Text]:
     """Runs in a helper. It stops at the first piece that is not sound, which leaves that and the rest to its parent."""
     scanner, numbering = Scanner(source, types), Numbering()
     sent_kinds = sent_details = 0
-    for batch in batches_of(scanner.batches(is_own), types, numbering):
+    for piece in scanner.batches(is_own):
         if scanner.is_off_course:
             return
-        if batch is not None:
-            kinds, details = _newest(numbering.kinds, sent_kinds), _newest(numbering.details, sent_details)
-            sent_kinds, sent_details = len(numbering.kinds), len(numbering.details)
-            yield msgspec.msgpack.encode(Parcel(batch, kinds, details))
+        if not isinstance(piece, list):
+            yield piece
+            continue
+        batch = batch_of(piece, types, numbering)
+        kinds, details = _newest(numbering.kinds, sent_kinds), _newest(numbering.details, sent_details)
+        sent_kinds, sent_details = len(numbering.kinds), len(numbering.details)
+        yield msgspec.msgpack.encode(Parcel(batch, kinds, details, scanner.report if scanner.is_at_end else None))
 
 
 def _newest(numbers: dict[Any, int], known_count: int) -> list[Any]:

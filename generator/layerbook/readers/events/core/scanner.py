@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
 from itertools import chain, count
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -28,27 +28,37 @@ _FAILURES = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _KEPT_OUTSIDE = 1 << 20
 
+Text = tuple[bytes | memoryview, ...]  # a piece that is not decoded. Joined, its parts are a list in JSON
 
-@dataclass
-class Scanner:
-    source: Source
-    types: EventTypes
+
+class Report(msgspec.Struct):
+    """What a scanner has met besides sound events."""
+
     outside: bytes = b""  # what stands before and after the array
     closed: bool = False
     cut_short: bool = False
-    is_off_course: bool = False  # its pieces are no longer those that a scanner which skipped some would find
     repaired: int = 0
     skipped: int = 0
-    _one: Any = field(init=False)
 
-    def batches(self, is_wanted: Callable[[int], bool]) -> Iterator[list[Any] | None]:
-        """The events of each piece of the array. One whose number is not wanted gives None, and passes for sound."""
-        self._one, decode_list = msgspec.json.Decoder(self.types.general, strict=False), _list_decoder(self.types)
+
+class Scanner:
+    def __init__(self, source: Source, types: EventTypes) -> None:
+        self.source, self.types, self.report = source, types, Report()
+        self.is_off_course = False  # its pieces are no longer those that a scanner which skipped some would find
+        self.is_at_end = False  # it has given what follows the last boundary, and so its report is whole
+        listed: Any = list
+        self._one, self._usual, self._general = (
+            msgspec.json.Decoder(one, strict=False)
+            for one in (types.general, listed[types.usual], listed[types.general])
+        )
+
+    def batches(self, is_wanted: Callable[[int], bool]) -> Iterator[list[Any] | Text]:
+        """The events of each piece of the array. One that is not wanted gives its text, and passes for sound."""
         # Once it has freed a large block, glibc stops handing each chunk's memory back to the system.
         bytes(1 << 24)
-        held, numbers = b"", count()
+        held, numbers, report = b"", count(), self.report
         for chunk in self._array_chunks():
-            # A chunk nearly always has a boundary of its own, and then is not copied unless it is wanted.
+            # A chunk nearly always has a boundary of its own, and then is copied only once.
             if not (boundary := _last_boundary(chunk)):
                 held, chunk = b"", held + chunk
                 boundary = _last_boundary(chunk)
@@ -56,38 +66,51 @@ class Scanner:
                 held = chunk
             else:
                 parts, held = (held, memoryview(chunk)[: boundary.start() + 1]), chunk[boundary.end() :]
-                try:
-                    yield decode_list(b"".join((b"[", *parts, b"]"))) if is_wanted(next(numbers)) else None
-                except _FAILURES:
+                text = (b"[", *parts, b"]")
+                if not is_wanted(next(numbers)):
+                    yield text
+                elif (events := self.events_in(b"".join(text))) is not None:
+                    yield events
+                else:
                     self.is_off_course = True
                     events, left = self._salvage(b"".join(parts), final=False)
                     held = left + b"," + held if left else held
                     yield events
-            if self.closed:
-                self.outside, held = self.outside + held, b""
+            if report.closed:
+                report.outside, held = report.outside + held, b""
             LINE_MB.check(len(held) / 1e6)
-        if not self.closed:
-            self.is_off_course = True
+        if not report.closed:
+            self.is_at_end = True
             yield self._salvage(held, final=True)[0]
+
+    def events_in(self, piece: bytes) -> list[Any] | None:
+        """None unless all are sound."""
+        # The first try stops at the first unusual event, and so wastes little where those are many.
+        for decoder in (self._usual, self._general):
+            with suppress(*_FAILURES):
+                return cast(list[Any], decoder.decode(piece))
+        return None
 
     def _array_chunks(self) -> Iterator[bytes]:
         """The content from the first event on, until the array closes."""
-        opened = False
+        opened, report = False, self.report
         try:
             for chunk in self.source.json.chunks(UNPACKED_MB):
-                if opened and not self.closed:
+                if opened and not report.closed:
                     yield chunk
                 elif opened:
-                    self.outside = (self.outside + chunk)[: 4 * _KEPT_OUTSIDE]
-                elif start := _ARRAY.search(seen := self.outside + chunk):
-                    opened, self.outside = True, seen[: start.start()][:_KEPT_OUTSIDE]
+                    report.outside = (report.outside + chunk)[: 4 * _KEPT_OUTSIDE]
+                elif start := _ARRAY.search(seen := report.outside + chunk):
+                    opened, report.outside = True, seen[: start.start()][:_KEPT_OUTSIDE]
                     yield seen[start.end() :]
                 else:
-                    self.outside = seen[:_KEPT_OUTSIDE] + seen[_KEPT_OUTSIDE:][-100:]
+                    report.outside = seen[:_KEPT_OUTSIDE] + seen[_KEPT_OUTSIDE:][-100:]
         except CutShortError:
-            self.cut_short = True
+            report.cut_short = True
         if not opened:
-            raise TraceError("the file is cut short before its first event" if self.cut_short else "it lists no events")
+            raise TraceError(
+                "the file is cut short before its first event" if report.cut_short else "it lists no events"
+            )
 
     def _salvage(self, data: bytes, *, final: bool) -> tuple[list[Any], bytes]:
         """The events of a stretch, and its unfinished end."""
@@ -96,7 +119,7 @@ class Scanner:
         pieces[-1] = pieces[-1][:-1]
         events: list[Any] = []
         held: list[bytes] = []
-        depth, has_phase = 0, False
+        depth, has_phase, report = 0, False, self.report
         for place, piece in enumerate(pieces):
             held.append(piece)
             depth += piece.count(b"{") - piece.count(b"}")
@@ -108,8 +131,8 @@ class Scanner:
             if depth > 0 and not last and not (has_phase and b'"ph"' in pieces[place + 1]):
                 continue
             self._take(b",".join(held), events, last=final and last)
-            if self.closed:
-                self.outside += b"".join(b"," + rest for rest in pieces[place + 1 :])
+            if report.closed:
+                report.outside += b"".join(b"," + rest for rest in pieces[place + 1 :])
                 break
             held, depth, has_phase = [], 0, False
         return events, b""
@@ -119,38 +142,25 @@ class Scanner:
             events.append(self._one.decode(piece))
             return
         except _FAILURES:
-            text, position, mended = checked_text(piece), 0, 0
+            text, position, mended, report = checked_text(piece), 0, 0, self.report
         while start := _CONTENT.search(text, position):
             if start[0] == "]":
-                self.closed, self.outside = True, self.outside + text[start.start() :].encode()
+                report.closed, report.outside = True, report.outside + text[start.start() :].encode()
                 return
             if not (found := object_at(text, start.start())):
                 text, mended = text[start.start() :], mended + 1
                 if mended < _MOST_MENDED and (found := object_at(better := mend(text), 0)):
-                    text, self.repaired = better, self.repaired + 1
+                    text, report.repaired = better, report.repaired + 1
             if not found:
-                self.closed = last and bool(re.search(r"\}\s*\]\s*(?:\}\s*$|$|,\s*\"\w+\"\s*:)", text))
-                self.cut_short |= last and not self.closed
-                self.skipped += max(1, len(re.findall(r'"ph"\s*:', text)))
+                report.closed = last and bool(re.search(r"\}\s*\]\s*(?:\}\s*$|$|,\s*\"\w+\"\s*:)", text))
+                report.cut_short |= last and not report.closed
+                report.skipped += max(1, len(re.findall(r'"ph"\s*:', text)))
                 return
             event, position = found
             try:
                 events.append(self._one.decode(_ENCODER.encode(event)))
             except _FAILURES:
-                self.skipped += 1
-
-
-def _list_decoder(types: EventTypes) -> Callable[[bytes], list[Any]]:
-    listed: Any = list
-    usual, general = (msgspec.json.Decoder(listed[one], strict=False) for one in (types.usual, types.general))
-
-    def decode(text: bytes) -> Any:
-        try:
-            return usual.decode(text)
-        except msgspec.ValidationError:  # it stops at the first other event, so where those are many it stops early
-            return general.decode(text)
-
-    return decode
+                report.skipped += 1
 
 
 def _last_boundary(data: bytes) -> re.Match[bytes] | None:

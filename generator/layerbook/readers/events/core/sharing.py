@@ -1,90 +1,86 @@
-"""Lets forks share a long series of pieces with their parent, each of which any of them can find by itself.
+"""Lets forks share a long series of pieces with their parent.
 
-A helper takes a piece only while it is well ahead of its parent, and skips pieces to get there. So each does as much as
-its core allows.
+Each helper finds all the pieces by itself, and they take turns to deliver them. One that is well ahead of its parent
+delivers a piece's result. Else it hands the piece's text over, for the parent to work on. So each process does as much
+as its core allows, and the parent need not unpack the file.
 """
 
 from __future__ import annotations
 
 import mmap
+import os
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from layerbook.model.forks import Fork, spare_cores
+from layerbook.readers.events.core.scanner import Text
 
 _MOST_HELPERS = 3  # each must unpack the whole file, so more gain little
 _LEAD = 8  # in pieces: enough for a result to be ready by the time the parent comes to it
-_CLAIMS = 2048  # the furthest that a helper may be ahead
-_PIECE = struct.Struct("q")  # stands before a result
+# Texts take turns in so many slots of a file in memory. Only what is written takes any, so a slot can be of any size.
+_SLOT_BYTES = 1 << 32
+_TEXT_SIZE = struct.Struct("q")  # a parcel begins with it, and where it is 0 a result follows
 
 IsOwn = Callable[[int], bool]  # of a piece, by its number
+Work = Callable[[IsOwn], Iterator[bytes | Text]]  # yields a result for each piece that is its own, or else its text
 
 
-class Result(NamedTuple):
+class Delivery(NamedTuple):
     helper: int
-    piece: int
-    content: memoryview
+    is_text: bool
+    content: bytes
 
 
 class Helpers:
-    """`work` runs in each helper, and yields a result for each piece that is its own, in order.
+    """There are none until they are started, nor without a spare core."""
 
-    They start once their parent has come to `first_piece`, unless they are started before.
-    """
-
-    def __init__(self, work: Callable[[IsOwn], Iterator[bytes]], first_piece: int) -> None:
-        self._work, self._first_piece = work, first_piece
-        self._may_start = True  # only once
+    def __init__(self) -> None:
         self._helpers: list[Fork] = []
-        # In memory that forks share: the piece that the parent is at, and the latest pieces that helpers have taken.
-        shared = memoryview(mmap.mmap(-1, 8 * (1 + _CLAIMS))).cast("q")
-        self._position, self._claims = shared[:1], shared[1:]
-        self._position[0] = -_LEAD  # so that helpers which start before their parent take even the first piece
-        self._claims[0] = -1  # memory starts as zeros, and that piece is not taken yet
+        self._resources = ExitStack()
 
-    def results_up_to(self, piece: int) -> Iterator[Result]:
-        """Ask for each piece in order. Unless the last result is for this piece, the caller must do it.
-
-        A result for an earlier piece comes where a helper took that just as its parent did.
-        """
-        self._position[0] = piece
-        if self._may_start and piece == self._first_piece:
-            self.start()
-        if not self._helpers or self._claims[piece % _CLAIMS] != piece:
+    def start(self, work: Work) -> None:
+        if not (count := min(_MOST_HELPERS, spare_cores())):
             return
-        helper = piece % len(self._helpers)
-        while parcel := self._helpers[helper].receive():
-            (done,) = _PIECE.unpack_from(parcel)
-            yield Result(helper, done, memoryview(parcel)[_PIECE.size :])
-            if done == piece:
-                return
-        self.close()
-
-    def close(self) -> None:
-        self._may_start = False
-        while self._helpers:
-            self._helpers.pop().close()
-
-    def start(self) -> None:
-        self._may_start = False
-        count = min(_MOST_HELPERS, spare_cores())
         try:
+            self._position = memoryview(mmap.mmap(-1, 8)).cast("q")  # of the parent, in memory that forks share
+            self._position[0] = -_LEAD  # so that helpers which start before their parent take even the first piece
+            self._texts = os.memfd_create("layerbook")
+            self._resources.callback(os.close, self._texts)
             for turn in range(count):
-                self._helpers.append(Fork(partial(self._help, turn, count)))
+                self._helpers.append(Fork(partial(self._help, work, turn, count)))
+                self._resources.callback(self._helpers[-1].close)
         except OSError:
             self.close()
 
-    def _help(self, turn: int, count: int) -> Iterator[bytes]:
-        taken = 0
+    def deliveries(self) -> Iterator[Delivery]:
+        """Of each piece in order, until a helper has stopped or died."""
+        for piece, helper in enumerate(cycle(range(len(self._helpers)))):
+            self._position[0] = piece
+            if not (parcel := self._helpers[helper].receive()):
+                return
+            (size,) = _TEXT_SIZE.unpack_from(parcel)
+            content = os.pread(self._texts, size, _slot_of(piece)) if size else parcel[_TEXT_SIZE.size :]
+            yield Delivery(helper, bool(size), content)
 
-        def takes(piece: int) -> bool:
-            nonlocal taken
-            if piece % count != turn or not _LEAD <= piece - self._position[0] < _CLAIMS:
-                return False
-            self._claims[piece % _CLAIMS] = taken = piece
-            return True
+    def close(self) -> None:
+        self._helpers.clear()
+        self._resources.close()
 
-        for content in self._work(takes):
-            yield _PIECE.pack(taken) + content
+    def _help(self, work: Work, turn: int, count: int) -> Iterator[bytes]:
+        def is_own(piece: int) -> bool:
+            return piece % count == turn and piece - self._position[0] >= _LEAD
+
+        for piece, found in islice(enumerate(work(is_own)), turn, None, count):
+            if isinstance(found, bytes):
+                yield _TEXT_SIZE.pack(0) + found
+            else:
+                yield _TEXT_SIZE.pack(os.pwritev(self._texts, found, _slot_of(piece)))
+
+
+def _slot_of(piece: int) -> int:
+    """A text is less than `_LEAD` pieces ahead of the parent, which has therefore read the slot's last one."""
+    return piece % _LEAD * _SLOT_BYTES
