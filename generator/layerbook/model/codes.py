@@ -63,8 +63,8 @@ class Coded(Generic[Label]):
 
     def take(self, rows: Ints) -> Coded[Label]:
         """Some rows, and only the values that they use."""
-        codes = self.codes[rows]
-        is_used = np.bincount(codes, minlength=len(self.values)) > 0
+        codes, is_used = self.codes[rows], np.zeros(len(self.values), bool)
+        is_used[codes] = True
         if is_used.sum() == 1:
             return self.filled(self.values[int(codes[0])], len(codes))
         if is_used.all():
@@ -95,7 +95,8 @@ class Coded(Generic[Label]):
         return Coded(values, self.codes if len(values) == len(self.values) else codes[self.codes])
 
     def where(self, test: Callable[[Label], object]) -> Mask:
-        return np.array([bool(test(value)) for value in self.values], dtype=bool)[self.codes]
+        passes = [bool(test(value)) for value in self.values]
+        return np.array(passes).take(self.codes) if any(passes) else np.zeros(len(self), bool)
 
     def numbers(self, read: Callable[[Label], float | None]) -> Floats:
         """With NaN for None."""

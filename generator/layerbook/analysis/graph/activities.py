@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from layerbook.analysis.graph.critical_path import Activity, CriticalPath
@@ -34,13 +36,22 @@ class _Named:
 
 class Activities:
     def __init__(self, graph: Graph) -> None:
-        self._tasks, self._slices = _named_tasks(graph), _named_slices(graph)
+        self._graph, self._tasks = graph, _named_tasks(graph)
 
-    def ns_on(self, path: CriticalPath) -> dict[Activity, float]:
-        """The longest first."""
+    @cached_property
+    def _slices_by_operator(self) -> _Named:
+        return _named_slices(self._graph)
+
+    @cached_property
+    def _slices_by_part(self) -> _Named:
+        timeline = self._graph.timeline
+        return _Named(list(map(timeline.trace.label_of, Part)), timeline.host.astype(np.int16), timeline.host)
+
+    def ns_on(self, path: CriticalPath, *, by_operator: bool) -> dict[Activity, float]:
+        """The longest first. The host's time goes by operator or, which is quicker, only by its part."""
         times_ns = dict(path.between_ns)
         self._tasks.add_to(times_ns, path.task_ns)
-        self._slices.add_to(times_ns, path.slice_ns)
+        (self._slices_by_operator if by_operator else self._slices_by_part).add_to(times_ns, path.slice_ns)
         # Less than a nanosecond is the rounding of floats.
         kept = [(one, float(time_ns)) for one, time_ns in times_ns.items() if time_ns >= 1]
         return dict(sorted(kept, key=lambda entry: -entry[1]))

@@ -121,7 +121,7 @@ class DropEdges(Struct, frozen=True, eq=False):
 
 def steady_edges(graph: Graph) -> Mask:
     """Those whose target is in a steady step. The host reaches a cut at the end of the slice before it."""
-    return np.concatenate([graph.tasks.is_steady, [False], graph.timeline.in_host_steps])[graph.edges.target]
+    return np.concatenate([graph.tasks.is_steady, [False], graph.timeline.in_host_steps]).take(graph.edges.target)
 
 
 class ShortenWaits(Struct, frozen=True):
@@ -151,8 +151,9 @@ class ShortenLags(Struct, frozen=True, eq=False):
     most_ns: float
 
     def applied(self, graph: Graph) -> Graph:
-        shortened = np.minimum(graph.lag_ns, self.most_ns)
-        return replace(graph, lag_ns=np.where(self.edges & steady_edges(graph), shortened, graph.lag_ns))
+        rows, lag_ns = np.flatnonzero(self.edges & steady_edges(graph)), graph.lag_ns.copy()
+        lag_ns[rows] = np.minimum(lag_ns[rows], self.most_ns)
+        return replace(graph, lag_ns=lag_ns)
 
 
 class Replace(Struct, frozen=True, eq=False):
@@ -177,8 +178,8 @@ class Replace(Struct, frozen=True, eq=False):
         # A task of no duration and no lag still hands on what it waited for.
         is_gone = np.zeros(len(task_ns) + len(graph.timeline.cuts), bool)
         is_gone[members] = task_ns[members] == 0
-        graph = ShortenLags(is_gone[graph.edges.target] & short_gaps(graph), 0).applied(replace(graph, task_ns=task_ns))
-        return self.host.applied(graph)
+        no_gaps = ShortenLags(is_gone.take(graph.edges.target) & short_gaps(graph), 0)
+        return edited(replace(graph, task_ns=task_ns), [no_gaps, self.host])
 
 
 class AddLaunches(Struct, frozen=True, eq=False):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from functools import cached_property
 
+import numpy as np
+
 from layerbook.analysis.graph.contraction import Contraction, NodeTimes
 from layerbook.analysis.graph.graph import Graph
 from layerbook.analysis.graph.network import Network
-from layerbook.model.arrays import Ints
+from layerbook.model.arrays import Ints, begins_group
 
 
 class Replay:
@@ -35,9 +37,14 @@ class Replay:
 
     def least_step_us(self, graph: Graph) -> float:
         """The host's own time. A lead that it had before the steady steps would otherwise pay for that for ever."""
-        timeline = graph.timeline
-        host_ns = graph.host_ns.sum(where=timeline.in_host_steps) / timeline.steady.sum()
-        return min(float(host_ns) / 1000, self._recorded_step_us)
+        timeline, firsts = graph.timeline, self._stretch_firsts
+        host_ns = np.add.reduceat(graph.host_ns, firsts).sum(where=timeline.in_host_steps[firsts])
+        return min(float(host_ns / timeline.steady.sum()) / 1000, self._recorded_step_us)
+
+    @cached_property
+    def _stretch_firsts(self) -> Ints:
+        """Where the host enters or leaves the steady steps. A sum under a mask would take four times as long."""
+        return np.flatnonzero(begins_group(self.recorded.timeline.in_host_steps))
 
     @cached_property
     def _recorded_step_us(self) -> float:

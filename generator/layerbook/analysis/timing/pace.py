@@ -65,7 +65,10 @@ def _by_sort(timing: Timing, idling: Idling | None, graph: Graph) -> Counter[str
         return Counter({on_host: round(1000 * timing.step_us_of(graph))})
     families = {short_kernel_name(name): kernel_family(name) for name in trace.work.name.values}
     times_ns: Counter[str] = Counter()
-    path_us = timing.critical_path_us if graph is timing.graph else timing.path_us(timing.timeline.steady, graph)
+    if graph is timing.graph:
+        path_us = timing.critical_path_us
+    else:  # beside a device, all the host's operators are of one sort
+        path_us = timing.path_us(timing.timeline.steady, graph, by_operator=not trace.has_kernels)
     for (name, part), time_us in path_us.items():
         if part == Part.COMPUTE:
             words = _BY_FAMILY.get(families.get(name) or family_of_type(name), name)

@@ -171,10 +171,10 @@ class Timing:
         graph = graph or self.graph
         return critical_path(graph, self.replay.node_times(graph), steps)
 
-    def path_us(self, steps: Mask, graph: Graph | None = None) -> dict[Activity, float]:
+    def path_us(self, steps: Mask, graph: Graph | None = None, *, by_operator: bool = True) -> dict[Activity, float]:
         """What lies on that path, the longest first. It adds up to the mean of those steps."""
         count = int(steps.sum()) * self._steps_per_row
-        times_ns = self.activities.ns_on(self.path_of(steps, graph))
+        times_ns = self.activities.ns_on(self.path_of(steps, graph), by_operator=by_operator)
         return {one: time_ns / count / 1000 for one, time_ns in times_ns.items()}
 
     @cached_property

@@ -33,9 +33,9 @@ class Packed(NamedTuple):
     start_us: bytes  # NaN where it is missing
     duration_us: bytes
     exact_start_ns: bytes  # empty unless times are decoded as decimals
-    correlation: bytes  # these five are the `IDS`, each empty where no event has it
+    serial: bytes  # these five are the `IDS`, each empty where no event has it
     sequence: bytes
-    serial: bytes
+    correlation: bytes
     address: bytes
     awaited: bytes
     detail: bytes
@@ -90,7 +90,7 @@ def _make_pair(event: Any) -> None:
 
 
 def _of_arguments(events: list[Any], numbering: Numbering) -> list[bytes]:
-    """The columns from `correlation` to `detail`. What the ids leave of the arguments is the detail."""
+    """The columns from `serial` to `detail`. What the ids leave of the arguments is the detail."""
     no_args: dict[str, Any] = {}
     all_args = [event.args if type(event.args) is dict else no_args for event in events]
     keys = set[str]().union(*all_args)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 from msgspec import Raw, Struct, defstruct
 
 # Arguments that differ for nearly every event get columns. Without them, most events' other arguments are the same.
-IDS = ("correlation", "Sequence number", "External id", "Addr", "wait_on_cuda_event_record_corr_id")
+IDS = ("External id", "Sequence number", "correlation", "Addr", "wait_on_cuda_event_record_corr_id")
 XPROF_CORRELATION = "correlation_id"
 
 

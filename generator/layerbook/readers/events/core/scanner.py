@@ -83,7 +83,7 @@ class Scanner:
             self.is_at_end = True
             yield self._salvage(held, final=True)[0]
 
-    def events_in(self, piece: bytes) -> list[Any] | None:
+    def events_in(self, piece: bytes | memoryview) -> list[Any] | None:
         """None unless all are sound."""
         # The first try stops at the first unusual event, and so wastes little where those are many.
         for decoder in (self._usual, self._general):

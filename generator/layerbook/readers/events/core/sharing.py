@@ -8,10 +8,8 @@ as its core allows, and the parent need not unpack the file.
 from __future__ import annotations
 
 import mmap
-import os
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from functools import partial
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -21,8 +19,7 @@ from layerbook.readers.events.core.scanner import Text
 
 _MOST_HELPERS = 3  # each must unpack the whole file, so more gain little
 _LEAD = 8  # in pieces: enough for a result to be ready by the time the parent comes to it
-# Texts take turns in so many slots of a file in memory. Only what is written takes any, so a slot can be of any size.
-_SLOT_BYTES = 1 << 32
+_SLOT_BYTES = 1 << 22  # for a text. One that is longer ends its helper, and the parent goes on alone
 _TEXT_SIZE = struct.Struct("q")  # a parcel begins with it, and where it is 0 a result follows
 
 IsOwn = Callable[[int], bool]  # of a piece, by its number
@@ -32,7 +29,7 @@ Work = Callable[[IsOwn], Iterator[bytes | Text]]  # yields a result for each pie
 class Delivery(NamedTuple):
     helper: int
     is_text: bool
-    content: bytes
+    content: memoryview  # a text lasts only until the next delivery
 
 
 class Helpers:
@@ -40,19 +37,17 @@ class Helpers:
 
     def __init__(self) -> None:
         self._helpers: list[Fork] = []
-        self._resources = ExitStack()
 
     def start(self, work: Work) -> None:
         if not (count := min(_MOST_HELPERS, spare_cores())):
             return
         try:
-            self._position = memoryview(mmap.mmap(-1, 8)).cast("q")  # of the parent, in memory that forks share
+            # In memory that forks share: the piece that the parent is at, and the slots in which texts take turns.
+            self._position = memoryview(mmap.mmap(-1, 8)).cast("q")
             self._position[0] = -_LEAD  # so that helpers which start before their parent take even the first piece
-            self._texts = os.memfd_create("layerbook")
-            self._resources.callback(os.close, self._texts)
+            self._slots = [mmap.mmap(-1, _SLOT_BYTES) for _ in range(_LEAD)]
             for turn in range(count):
                 self._helpers.append(Fork(partial(self._help, work, turn, count)))
-                self._resources.callback(self._helpers[-1].close)
         except OSError:
             self.close()
 
@@ -63,12 +58,12 @@ class Helpers:
             if not (parcel := self._helpers[helper].receive()):
                 return
             (size,) = _TEXT_SIZE.unpack_from(parcel)
-            content = os.pread(self._texts, size, _slot_of(piece)) if size else parcel[_TEXT_SIZE.size :]
+            content = memoryview(self._slots[piece % _LEAD])[:size] if size else memoryview(parcel)[_TEXT_SIZE.size :]
             yield Delivery(helper, bool(size), content)
 
     def close(self) -> None:
-        self._helpers.clear()
-        self._resources.close()
+        while self._helpers:
+            self._helpers.pop().close()
 
     def _help(self, work: Work, turn: int, count: int) -> Iterator[bytes]:
         def is_own(piece: int) -> bool:
@@ -78,9 +73,7 @@ class Helpers:
             if isinstance(found, bytes):
                 yield _TEXT_SIZE.pack(0) + found
             else:
-                yield _TEXT_SIZE.pack(os.pwritev(self._texts, found, _slot_of(piece)))
-
-
-def _slot_of(piece: int) -> int:
-    """A text is less than `_LEAD` pieces ahead of the parent, which has therefore read the slot's last one."""
-    return piece % _LEAD * _SLOT_BYTES
+                # The parent is less than `_LEAD` pieces behind, and so is done with the slot's last text.
+                slot = self._slots[piece % _LEAD]
+                slot.seek(0)
+                yield _TEXT_SIZE.pack(sum(map(slot.write, found)))
