@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from layerbook.model.arrays import NONE, Ints, Mask, compact, repeated
 from layerbook.readers.events.core.batch import LATEST_US, NO_ID, Packed
 
 _PACKED_NO_ID = np.int64(NO_ID).tobytes()
+_BLOCK_ROWS = 1 << 14
 _EXACT_BELOW_US = 2.0**43  # a float holds three decimals up to here
 
 
@@ -29,18 +30,21 @@ class Columns(NamedTuple):
     detail: Ints
 
 
-def joined(batches: list[Packed]) -> Packed:
-    """Empties the list, so as to hold only one column twice. Columns that grew in place would be moved many times."""
-    all_parts, sizes = list(zip(*batches, strict=True)), [len(batch.kind) // len(_PACKED_NO_ID) for batch in batches]
-    batches.clear()
-    return Packed._make(_column_of(all_parts.pop(0), sizes) for _ in Packed._fields)
+class Growing:
+    """Takes batch after batch. Its columns grow in place, where arrays would be held twice to be joined."""
 
+    def __init__(self) -> None:
+        self._columns: list[Any] = [bytearray() for _ in Packed._fields]
+        self.packed = Packed(*self._columns)
 
-def _column_of(parts: tuple[bytes, ...], sizes: list[int]) -> bytearray:
-    """One that no batch has takes no memory. One that only some have is filled up for the others."""
-    if not any(parts):
-        return bytearray()
-    return bytearray().join(part or _PACKED_NO_ID * size for part, size in zip(parts, sizes, strict=True))
+    def add(self, batch: Packed) -> None:
+        """A column that no batch has takes no memory. One that only some have is filled up for the others."""
+        earlier_rows, new_rows = (len(one.kind) // len(_PACKED_NO_ID) for one in (self.packed, batch))
+        for column, more in zip(self._columns, batch, strict=True):
+            if more and not column:
+                column += _PACKED_NO_ID * earlier_rows
+            if more or column:
+                column += more or _PACKED_NO_ID * new_rows
 
 
 def columns_of(packed: Packed, needs_time: Mask) -> tuple[Columns, int]:
@@ -48,7 +52,7 @@ def columns_of(packed: Packed, needs_time: Mask) -> tuple[Columns, int]:
 
     The result shares the memory of what is packed, which must be writable.
     """
-    start, end, is_sound = times_of(packed)
+    start, end, is_sound = _times_in_place(packed)
     ids = (packed.correlation, packed.sequence, packed.serial, packed.address, packed.awaited)
     kind, detail = _integers(packed.kind), compact(_integers(packed.detail))
     columns = Columns._make([kind, start, end, *(_ids(column, len(kind)) for column in ids), detail])
@@ -68,6 +72,17 @@ def _ids(column: bytes, size: int) -> Ints:
     ids = _integers(column)
     np.putmask(ids, ids == NO_ID, NONE)
     return ids
+
+
+def _times_in_place(packed: Packed) -> tuple[Ints, Ints, Mask]:
+    """As `times_of`, over the microseconds. It goes block by block, so that its many passes stay within the cache."""
+    start, end = _integers(packed.start_us), _integers(packed.duration_us)
+    possible = np.empty(len(start), bool)
+    for first in range(0, len(start), _BLOCK_ROWS):
+        rows = slice(first, first + _BLOCK_ROWS)
+        block = Packed._make(_integers(column)[rows].data for column in packed)
+        start[rows], end[rows], possible[rows] = times_of(block)
+    return start, end, possible
 
 
 def times_of(packed: Packed) -> tuple[Ints, Ints, Mask]:

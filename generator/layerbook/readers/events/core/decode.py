@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from layerbook.model.limits import EVENTS
+from layerbook.model.limits import EVENTS, keep_freed_blocks
 from layerbook.model.notes import Code, Note
 from layerbook.model.privacy import public_name
 from layerbook.model.units import counted
 from layerbook.readers.events.core.batch import Numbering
 from layerbook.readers.events.core.batches import all_batches
-from layerbook.readers.events.core.columns import NeedsDecimalsError, columns_of, joined, times_of
+from layerbook.readers.events.core.columns import Growing, NeedsDecimalsError, columns_of, times_of
 from layerbook.readers.events.core.event_types import EventTypes, event_types
 from layerbook.readers.events.core.pairs import pair_begins
 from layerbook.readers.events.core.scanner import Report, Scanner
@@ -23,6 +23,7 @@ from layerbook.readers.ranges.audit import impossible_spans_note
 from layerbook.readers.source import Source
 from layerbook.readers.text.jsontext import without_lone_surrogates
 
+_COLUMN_BYTES = 1 << 24
 # A Windows path written raw may parse all the same, with control characters where `\n` or `\t` stood.
 _UNESCAPED = str.maketrans({"\n": "\\n", "\t": "\\t", "\r": "\\r", "\b": "\\b", "\f": "\\f"})
 
@@ -45,16 +46,19 @@ def decode_events(source: Source, arguments: tuple[str, ...]) -> Events:
 
 def _decode(source: Source, types: EventTypes) -> Events:
     scanner, numbering = Scanner(source, types), Numbering()
-    packed, seen = [], 0
+    grown, seen = Growing(), 0
     with closing(all_batches(scanner, numbering)) as batches:
         for batch in batches:
             if not seen:
                 times_of(batch.columns)  # to raise `NeedsDecimalsError` now, and not after the whole file
             EVENTS.check(seen := seen + batch.seen)
-            packed.append(batch.columns)
+            grown.add(batch.columns)
     report = scanner.report
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)
-    columns, impossible = columns_of(joined(packed), needs_time=is_span)
+    # Not sooner: a column in a block of its own grows without being moved, and one on the heap does not.
+    keep_freed_blocks(_COLUMN_BYTES)
+    columns, impossible = columns_of(grown.packed, needs_time=is_span)
+    del grown
     events = Events(
         **columns._asdict(),
         kinds=[],

@@ -11,10 +11,10 @@ from typing import Any, cast
 import msgspec
 
 from layerbook.model.errors import TraceError
-from layerbook.model.limits import LINE_MB, UNPACKED_MB
+from layerbook.model.limits import LINE_MB, UNPACKED_MB, keep_freed_blocks
 from layerbook.readers.events.core.event_types import EventTypes
 from layerbook.readers.events.core.repair import checked_text, mend, object_at
-from layerbook.readers.source import CutShortError, Source
+from layerbook.readers.source import CHUNK_BYTES, CutShortError, Source
 
 _ARRAY = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 # Where one event probably ends and the next begins. It may also lie within a string or a nested list.
@@ -54,8 +54,7 @@ class Scanner:
 
     def batches(self, is_wanted: Callable[[int], bool]) -> Iterator[list[Any] | Text]:
         """The events of each piece of the array. One that is not wanted gives its text, and passes for sound."""
-        # Once it has freed a large block, glibc stops handing each chunk's memory back to the system.
-        bytes(1 << 24)
+        keep_freed_blocks(8 * CHUNK_BYTES)
         held, numbers, report = b"", count(), self.report
         for chunk in self._array_chunks():
             # A chunk nearly always has a boundary of its own, and then is copied only once.
