@@ -150,6 +150,8 @@ def _keys(columns: tuple[Ints | Mask, ...]) -> tuple[Ints, int]:
         least, greatest = int(column.min()), int(column.max())
         if least == greatest:
             continue
+        if least == NONE and np.array_equal(column < 0, column == NONE):  # row numbers, which are small but for that
+            column, least = np.maximum(column, -1), -1
         digit, base = ranks(column) if greatest - least >= most else (column - np.int64(least), greatest - least + 1)
         key, key_count = key * base + digit, key_count * base
         if key_count > most:

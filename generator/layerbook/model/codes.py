@@ -96,7 +96,7 @@ class Coded(Generic[Label]):
 
     def where(self, test: Callable[[Label], object]) -> Mask:
         passes = [bool(test(value)) for value in self.values]
-        return np.array(passes).take(self.codes) if any(passes) else np.zeros(len(self), bool)
+        return np.array(passes)[self.codes] if any(passes) else np.zeros(len(self), bool)
 
     def numbers(self, read: Callable[[Label], float | None]) -> Floats:
         """With NaN for None."""

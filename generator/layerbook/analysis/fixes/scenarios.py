@@ -70,6 +70,7 @@ class Predictor:
         self._forecasts: dict[Target, Forecast] = {}
         self._edits: dict[tuple[Fix, Target, Case], Sequence[Edit]] = {}
         self._launches: dict[tuple[Target, bool], AddLaunches] = {}
+        self._host_drifts: dict[Case, ScaleHost] = {}
         self._replayed: dict[tuple[Scenario, Case, bool], _Replayed] = {}
         self._gain_ranges_us: dict[Scenario, tuple[float, float]] = {}
 
@@ -155,8 +156,8 @@ class Predictor:
         """Plain factors are arithmetic, and have no range. A forecast's kernels have theirs already."""
         if case == Case.EXPECTED or not (scenario.fixes or scenario.target != Target()):
             return []
-        power, graph = case.pick(0, best=-1, worst=1), self.timing.graph
-        on_host = ScaleHost(np.ones(len(graph.host_ns), bool), _HOST_DRIFT**power)
+        power = case.pick(0, best=-1, worst=1)
+        on_host = self._host_drifts.setdefault(case, ScaleHost(self.timing.timeline.in_host_steps, _HOST_DRIFT**power))
         on_device = ScaleWork(np.full(len(self.timing.trace.work), _DEVICE_DRIFT**power))
         return [on_host, on_device] if self.target_of(scenario) == Target() else [on_host]
 

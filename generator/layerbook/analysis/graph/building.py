@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from layerbook.analysis.graph.graph import Edges, EdgeType, Graph, HostWaits, Tasks
+from layerbook.analysis.graph.host_time import HostTime
 from layerbook.analysis.graph.host_waits import blocked_slices, waits_for_device, waits_for_spans
 from layerbook.analysis.graph.recorded import awaited_work
 from layerbook.analysis.graph.stream_waits import handovers, stream_waits
 from layerbook.analysis.graph.streams import Streams
 from layerbook.analysis.graph.tasks import launches, step_bounds, stream_order, tasks_of
 from layerbook.analysis.timeline import Timeline
-from layerbook.model.arrays import Ints, Mask, compact, least_by_group
+from layerbook.model.arrays import Ints, Mask, begins_group, compact, least_by_group
 from layerbook.model.trace import LONG_QUEUE_NS
 
 _NEVER = np.iinfo(np.int64).max
@@ -38,10 +39,18 @@ def graph_of(timeline: Timeline) -> Graph:
         edges=edges._replace(source=compact(edges.source), target=compact(edges.target), call=compact(edges.call)),
         waits=waits,
         blocked=blocked,
-        host_ns=host_ns,
+        host=HostTime(lambda: host_ns, _stops_of(timeline, edges, len(tasks))),
         task_ns=(tasks.end - tasks.start).astype(np.float64),
         lag_ns=np.concatenate([lags_ns, host_lags_ns], dtype=np.float64),
     )
+
+
+def _stops_of(timeline: Timeline, edges: Edges, task_count: int) -> Ints:
+    """The host's first and last cut, those that an edge meets, and those at which it enters or leaves steady steps."""
+    is_stop = np.append(begins_group(timeline.in_host_steps), True)
+    for nodes in (edges.source, edges.target):
+        is_stop[nodes[nodes >= task_count] - task_count] = True
+    return compact(np.flatnonzero(is_stop))
 
 
 def _causes(timeline: Timeline, tasks: Tasks) -> tuple[Edges, HostWaits]:

@@ -36,15 +36,6 @@ class _Ways(NamedTuple):
     task: Ints  # and then the rest of its chain; by place in `in_streams`, likewise
 
 
-def _stops_of(graph: Graph) -> Ints:
-    """The host's first and last cut, and those that an edge meets. Between two stops, only its summed time matters."""
-    is_stop = np.zeros(len(graph.timeline.cuts), bool)
-    is_stop[[0, -1]] = True
-    for nodes in (graph.edges.source, graph.edges.target):
-        is_stop[nodes[graph.is_host(nodes)] - len(graph.tasks)] = True
-    return compact(np.flatnonzero(is_stop))
-
-
 class Contraction:
     """It serves every edit of its graph that leads no edge elsewhere."""
 
@@ -69,7 +60,7 @@ class Contraction:
         self._last_of_chain = compact(np.flatnonzero(ends_in_streams)[chain])
         chain_ends = tasks.in_streams[ends_in_streams]
         self._wait_cuts = in_order_once(np.append(0, edges.target[graph.is_host(edges.target)] - len(tasks)))
-        self._stops = _stops_of(graph)
+        self._stops = graph.host.stops
         self._wait_stops = np.searchsorted(self._stops, self._wait_cuts)
 
         # Points are numbered by their recorded times. The host goes first in a tie, so its first cut is the origin.
@@ -112,14 +103,14 @@ class Contraction:
         return points
 
     def network(self, graph: Graph) -> Network:
-        return self._network(self._to_targets_ns(graph, self._to_stops_ns(graph)), self._to_chain_end_ns(graph))
+        return self._network(self._to_targets_ns(graph, graph.host.to_stops_ns), self._to_chain_end_ns(graph))
 
     def _network(self, to_targets_ns: Floats, left_ns: Floats) -> Network:
         weight_ns = to_targets_ns + np.append(left_ns, 0).take(self._ways.task)
         return Network(len(self.node_of_point), *self._merged, np.maximum.reduceat(weight_ns, self._firsts))
 
     def node_times(self, graph: Graph) -> NodeTimes:
-        to_stops_ns = self._to_stops_ns(graph)
+        to_stops_ns = graph.host.to_stops_ns
         to_targets_ns, left_ns = self._to_targets_ns(graph, to_stops_ns), self._to_chain_end_ns(graph)
         point_ns = self._network(to_targets_ns, left_ns).times_ns()
         ready = np.full(len(left_ns) + 1, -np.inf)
@@ -132,11 +123,7 @@ class Contraction:
         np.cumsum(host, out=host)
         return NodeTimes(start, node_end)
 
-    # Every replay runs these three. With rows of 32 bits, `take` is twice as fast as indexing.
-
-    def _to_stops_ns(self, graph: Graph) -> Floats:
-        """When the host would reach each stop, if it never had to wait."""
-        return np.append(0, np.cumsum(np.add.reduceat(graph.host_ns, self._stops[:-1])))
+    # Every replay runs these two. With rows of 32 bits, `take` is twice as fast as indexing.
 
     def _to_targets_ns(self, graph: Graph, to_stops_ns: Floats) -> Floats:
         """For each way: from its source's point until it lets its target begin."""

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from layerbook.analysis.graph.graph import DROPPED, EdgeType, Graph
 from layerbook.analysis.graph.own_time import slices_of_calls
-from layerbook.model.arrays import NONE, Floats, Ints, Mask, least_by_group, sums_by_group
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, least_by_group, ranges, sums_by_group
 from layerbook.model.parts import Part
 
 _LONGEST_START_NS = 20_000  # from a launch, or from the kernel before, until a kernel runs: usually 1 to 10 µs
@@ -28,12 +28,6 @@ def edited(graph: Graph, edits: Iterable[Edit]) -> Graph:
     for edit in edits:
         graph = edit.applied(graph)
     return graph
-
-
-def _with_host_scaled(graph: Graph, slices: Mask, factor: Floats | float) -> Graph:
-    host_ns = graph.host_ns * factor
-    np.putmask(host_ns, ~(slices & graph.timeline.in_host_steps), graph.host_ns)
-    return replace(graph, host_ns=host_ns)
 
 
 def _with_tasks_scaled(graph: Graph, tasks: Ints | slice, factor: Floats | float) -> Graph:
@@ -54,17 +48,24 @@ class ScalePart(Struct, frozen=True):
             graph = _with_tasks_scaled(graph, len(trace.work) + np.arange(len(graph.tasks.spans)), self.factor)
         # Without a device, the operators are the computing.
         part = Part.COMPUTE if self.part == Part.OPERATORS and not trace.has_kernels else self.part
-        return _with_host_scaled(graph, graph.timeline.host == part, self.factor)
+        return ScaleHost(graph.timeline.host == part, self.factor).applied(graph)
 
 
-class ScaleHost(Struct, frozen=True, eq=False):
+class ScaleHost(Struct, frozen=True, eq=False, weakref=True):
     """The host's own time in some slices."""
 
     slices: Mask
     factor: Floats | float
 
     def applied(self, graph: Graph) -> Graph:
-        return _with_host_scaled(graph, self.slices, self.factor)
+        timeline = graph.timeline
+
+        def scaled(host_ns: Floats) -> Floats:
+            scaled_ns = host_ns * self.factor
+            np.putmask(scaled_ns, ~(self.slices & timeline.in_host_steps), host_ns)
+            return scaled_ns
+
+        return replace(graph, host=graph.host.edited(self, scaled))
 
 
 class ScaleWork(Struct, frozen=True, eq=False):
@@ -96,10 +97,10 @@ class ScaleCalls(Struct, frozen=True, eq=False):
             return graph
         # Where threads compute side by side, a slice shrinks only as far as its slowest call does.
         slices, call = slices_of_calls(timeline, np.flatnonzero(computes))
-        slowest = np.full(len(graph.host_ns), -np.inf)
+        slowest = np.full(timeline.slice_count, -np.inf)
         np.maximum.at(slowest, slices, factor[call])
         # A call that sets a compiler off is no faster for faster arithmetic.
-        return _with_host_scaled(graph, (slowest >= 0) & (timeline.host != Part.COMPILATION), slowest.clip(0))
+        return ScaleHost((slowest >= 0) & (timeline.host != Part.COMPILATION), slowest.clip(0)).applied(graph)
 
 
 class DropEdges(Struct, frozen=True, eq=False):
@@ -182,7 +183,7 @@ class Replace(Struct, frozen=True, eq=False):
         return edited(replace(graph, task_ns=task_ns), [no_gaps, self.host])
 
 
-class AddLaunches(Struct, frozen=True, eq=False):
+class AddLaunches(Struct, frozen=True, eq=False, weakref=True):
     """Further operators within calls, such as casts. Each takes the host as long as a usual call with one kernel."""
 
     slices: Ints  # the first of each call that gets some
@@ -195,12 +196,16 @@ class AddLaunches(Struct, frozen=True, eq=False):
         first, after = timeline.call_cuts
         is_seen = timeline.steady_calls & (after > first)
         has_one = is_seen & (np.bincount(timeline.trace.work.call, minlength=len(calls)) == 1)
-        running_ns = np.append(0, np.cumsum(graph.host_ns))
-        usual_ns = np.median(running_ns[after[has_one]] - running_ns[first[has_one]]) if has_one.any() else 0
+        counts = (after - first)[has_one]
+        slice_ns = graph.host_ns[ranges(first[has_one], after[has_one])]
+        usual_ns = np.median(np.add.reduceat(slice_ns, np.cumsum(counts) - counts)) if has_one.any() else 0
         gains = np.flatnonzero(is_seen & (count != 0))
         return cls(first[gains], usual_ns * count[gains])
 
     def applied(self, graph: Graph) -> Graph:
-        host_ns = graph.host_ns.copy()
-        np.add.at(host_ns, self.slices, self.added_ns)
-        return replace(graph, host_ns=host_ns)
+        return replace(graph, host=graph.host.edited(self, self._added_to))
+
+    def _added_to(self, host_ns: Floats) -> Floats:
+        longer_ns = host_ns.copy()
+        np.add.at(longer_ns, self.slices, self.added_ns)
+        return longer_ns

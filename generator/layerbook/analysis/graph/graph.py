@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from layerbook.analysis.graph.host_time import HostTime
 from layerbook.analysis.timeline import Timeline
 from layerbook.model.arrays import Enums, Floats, Ints, Mask
 
@@ -88,9 +89,14 @@ class Graph:
     waits: HostWaits
     blocked: Mask  # the slices in which the host does nothing but wait
 
-    host_ns: Floats  # by slice: the host's own time, without its waiting
+    host: HostTime
     task_ns: Floats
     lag_ns: Floats  # by edge
+
+    @property
+    def host_ns(self) -> Floats:
+        """By slice."""
+        return self.host.slice_ns
 
     def is_host(self, nodes: Ints) -> Mask:
         return nodes >= len(self.tasks)

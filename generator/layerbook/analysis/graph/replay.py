@@ -9,7 +9,7 @@ import numpy as np
 from layerbook.analysis.graph.contraction import Contraction, NodeTimes
 from layerbook.analysis.graph.graph import Graph
 from layerbook.analysis.graph.network import Network
-from layerbook.model.arrays import Ints, begins_group
+from layerbook.model.arrays import Ints
 
 
 class Replay:
@@ -37,14 +37,14 @@ class Replay:
 
     def least_step_us(self, graph: Graph) -> float:
         """The host's own time. A lead that it had before the steady steps would otherwise pay for that for ever."""
-        timeline, firsts = graph.timeline, self._stretch_firsts
-        host_ns = np.add.reduceat(graph.host_ns, firsts).sum(where=timeline.in_host_steps[firsts])
-        return min(float(host_ns / timeline.steady.sum()) / 1000, self._recorded_step_us)
+        enters, leaves = graph.host.to_stops_ns[self._steady_stops].T
+        return min(float((leaves - enters).sum() / graph.timeline.steady.sum()) / 1000, self._recorded_step_us)
 
     @cached_property
-    def _stretch_firsts(self) -> Ints:
-        """Where the host enters or leaves the steady steps. A sum under a mask would take four times as long."""
-        return np.flatnonzero(begins_group(self.recorded.timeline.in_host_steps))
+    def _steady_stops(self) -> Ints:
+        """Pairs of the stops at which the host enters the steady steps, and leaves them."""
+        cuts = np.flatnonzero(np.diff(self.recorded.timeline.in_host_steps, prepend=False, append=False))
+        return np.searchsorted(self.recorded.host.stops, cuts).reshape(-1, 2)
 
     @cached_property
     def _recorded_step_us(self) -> float:

@@ -28,16 +28,21 @@ def read_autograd(operators: Forest, sequence: Ints, arguments: Ints, launching:
     node = operators.innermost_of(is_node)
     # An operator has a number only while autograd records. A node, and the span right within it, bear their forward's.
     records = (sequence != NONE) & ~is_node & ~through(is_node, operators.parent, False)
-    last_recorded = _last_by_node(node, records)
-    is_recomputed = _recomputed(operators, node, records, arguments, last_recorded)
+    is_recomputed = is_abandoned = np.zeros(len(operators), bool)
+    if (records & (node != NONE)).any():
+        last_recorded = _last_by_node(node, records)
+        is_recomputed = _recomputed(operators, node, records, arguments, last_recorded)
+        is_abandoned = is_recomputed & _only_saves(operators, launching) & (last_recorded == np.arange(len(operators)))
+    forward = _forward_operators(operators, sequence, node, records & ((node == NONE) | is_recomputed))
+    return Autograd(node, forward, is_recomputed, is_abandoned)
 
-    # A checkpoint stops as soon as it has all that backward needs, and a product saves its inputs before it runs.
+
+def _only_saves(operators: Forest, launching: Ints) -> Mask:
+    """A checkpoint stops as soon as it has all that backward needs, and a product saves its inputs before it runs."""
     only_saves = operators.has_children
     only_saves[operators.parent[(operators.parent != NONE) & operators.name.where("aten::detach".__ne__)]] = False
     only_saves[launching] = False
-    is_abandoned = is_recomputed & only_saves & (last_recorded == np.arange(len(operators)))
-    forward = _forward_operators(operators, sequence, node, records & ((node == NONE) | is_recomputed))
-    return Autograd(node, forward, is_recomputed, is_abandoned)
+    return only_saves
 
 
 def _last_by_node(node: Ints, chosen: Mask) -> Ints:
@@ -52,8 +57,6 @@ def _recomputed(operators: Forest, node: Ints, records: Mask, arguments: Ints, l
 
     Under `create_graph` autograd records within nodes too, but to their ends, and on inputs of their own.
     """
-    if (last_recorded == NONE).all():
-        return np.zeros(len(operators), bool)
     _, call = distinct_rows(operators.name.codes, arguments)
     repeats_forward = records & np.isin(call, call[node == NONE])
     # What is within a recorded operator belongs to it, and so does what ran between two of those.
@@ -82,8 +85,8 @@ def _forward_operators(operators: Forest, sequence: Ints, node: Ints, may_make_n
     makers = np.flatnonzero(may_make_nodes)
     makers = makers[np.argsort(operators.start[makers], kind="stable")]
     nodes = np.flatnonzero((node == np.arange(len(node))) & (sequence != NONE))
-    around = through(node, operators.parent)
-    _, key = distinct_rows(np.append(around[nodes], around[makers]), np.append(sequence[nodes], sequence[makers]))
+    both = np.append(nodes, makers)
+    _, key = distinct_rows(through(node, operators.parent[both]), sequence[both])
     forward = np.full(len(node), NONE)
     forward[nodes] = through(makers, last_place_of(key[: len(nodes)], key[len(nodes) :]))
     return through(forward, node)

@@ -159,9 +159,10 @@ def _dispatch(layers: Layers, *, has_kernels: bool) -> Ranges:
     """The outermost wrappers. Without a device they count as compute, and so stop for each collective in them."""
     tree, calls = layers.operators, layers.calls
     wrappers = np.flatnonzero(layers.opened & (tree.parent == NONE))
-    is_wrapped = np.isin(tree.outermost_of(layers.opened), wrappers) & ~layers.opened
-    waits = calls.only(np.isin(np.arange(len(calls)), layers.call_of[is_wrapped]) & calls.is_collective)
-    waits = Calls() if has_kernels else waits
+    waits = Calls()
+    if not has_kernels:
+        is_wrapped = np.isin(tree.outermost_of(layers.opened), wrappers) & ~layers.opened
+        waits = calls.only(np.isin(np.arange(len(calls)), layers.call_of[is_wrapped]) & calls.is_collective)
     thread = np.append(tree.track[wrappers], waits.thread)
     start, end = np.append(tree.start[wrappers], waits.end), np.append(tree.end[wrappers], waits.start)
     by_start, by_end = np.lexsort((start, thread)), np.lexsort((end, thread))
