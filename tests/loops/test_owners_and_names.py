@@ -139,6 +139,11 @@ def test_the_call_stacks_of_2021_give_source_lines(load):
     assert "with_stack" not in notes(run)
 
 
+def test_empty_call_stacks_were_recorded_without_with_stack(load):
+    run = load(kineto(step(1, 0, 100), span("aten::linear", 10, 50, "Operator", **{"Call stack": ""})))
+    assert "Record with with_stack=True" in notes(run)
+
+
 @pytest.mark.parametrize("clip", [[2, 14, 3, 32, 32], [2, 3, 14, 32, 32]])
 def test_a_videos_frames_are_not_its_batch(load, clip):
     def one_step(cpu, _):

@@ -43,7 +43,7 @@ def frames_of(events: Events, laid_over: Ranges) -> Frames:
     if len(rows):
         tree = events.nest(rows[events.end[rows] - events.start[rows] >= SHORTEST_NS])
         return _stretches(tree, events.coded(tree.rows, lambda kind: source_line(kind.name)))
-    if not any(map(_CALL_STACK_WITH_LINES.search, events.details)):
+    if not has_call_stacks(events):
         return Frames()
 
     def innermost_line(row: int) -> SourceLine | None:
@@ -56,7 +56,7 @@ def frames_of(events: Events, laid_over: Ranges) -> Frames:
 
 def has_call_stacks(events: Events) -> bool:
     """Until 2022 the profiler recorded no frames, but gave each operator its stack, the innermost line first."""
-    return any(CALL_STACK.encode() in detail for detail in events.details)
+    return any(map(_CALL_STACK_WITH_LINES.search, events.details))
 
 
 def _stretches(tree: Forest, sources: Coded[SourceLine | None]) -> Frames:
