@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import layerbook
 from helpers import write
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.graph.edits import Replace, edited
+from layerbook.analysis.graph.edits import Replace, ScaleHost, ScaleWholeHost, edited
 from layerbook.analysis.graph.network import Network, forward_order
 from layerbook.analysis.jobs.delays import delays_of
 from layerbook.analysis.jobs.matching import match_exchanges
@@ -57,6 +57,16 @@ def test_a_tables_cuts_are_its_times(tmp_path_factory, program):
         chosen = np.arange(len(table)) % 3 > 0
         within = (chosen & (table.start <= begins) & (begins < table.end)).any(axis=1)
         assert timeline.in_rows(cuts, chosen).tolist() == within.tolist()
+
+
+@given(PROGRAMS, SPEED_UPS, st.sampled_from([0, 0.8, 1.15]))
+def test_scaling_the_hosts_sums_is_scaling_each_of_its_slices(tmp_path_factory, program, speed_ups, factor):
+    timing = Timing.of(run_of(tmp_path_factory, program))
+    before = edited(timing.graph, edits_for(timing, speed_ups))
+    by_sums = ScaleWholeHost(factor).applied(before)
+    by_slices = ScaleHost(np.ones(len(before.host_ns), bool), factor).applied(before)
+    assert timing.step_us_of(by_sums) == pytest.approx(timing.step_us_of(by_slices))
+    assert by_sums.host_ns == pytest.approx(by_slices.host_ns)
 
 
 @given(PROGRAMS, SPEED_UPS)

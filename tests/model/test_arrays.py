@@ -9,6 +9,7 @@ from layerbook.model.arrays import (
     distinct_rows,
     followed,
     last_place_of,
+    last_up_to,
     occurrence,
     places_among,
     rows_by_group,
@@ -44,6 +45,18 @@ def test_a_coded_column_acts_like_its_list():
     assert column.unless(A([False, True, False, True]), column.map(str.upper)).tolist() == list("aBcA")
 
 
+def test_a_tidied_column_holds_each_value_that_it_uses_once():
+    tidied = Coded(list("xaba"), A([3, 2, 1])).tidied()
+    assert (tidied.values, tidied.tolist()) == (["a", "b"], list("aba"))
+
+
+@given(st.lists(st.integers(-5, 25), max_size=8).map(sorted), st.sampled_from([1, -1]))
+def test_the_last_value_up_to_each_of_many_limits_is_found_in_any_order(values, direction):
+    limits = np.repeat(np.arange(20), 100)[::direction]
+    by_limit = [max((at for at, value in enumerate(values) if value <= limit), default=NONE) for limit in range(20)]
+    assert last_up_to(A(values, np.int64), limits).tolist() == [by_limit[limit] for limit in limits]
+
+
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 9)), max_size=8), st.integers(0, 50), st.integers(0, 20))
 def test_intervals_hold_the_moments_of_their_spans(spans, begin, length):
     moments = {moment for start, time in spans for moment in range(start, start + time)}
@@ -51,6 +64,10 @@ def test_intervals_hold_the_moments_of_their_spans(spans, begin, length):
     union = Intervals.union(start, start + time)
     assert set(np.flatnonzero(union.holds(np.arange(60)))) == moments
     assert union.covered_ns(A([begin]), A([begin + length])) == [len(moments & set(range(begin, begin + length)))]
+
+
+def test_intervals_that_last_exactly_long_enough_are_kept():
+    assert Intervals(A([0, 10, 20]), A([4, 15, 26])).lasting(5).start.tolist() == [10, 20]
 
 
 @given(st.lists(st.integers(-(2**62), 2**62) | st.integers(-9, 9).map(lambda number: number * 1000)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Floats, Ints, Mask, begins_group, compact, through
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, begins_group, compact, in_order_once, through
 from layerbook.model.collectives import POINT_TO_POINT
 from layerbook.model.intervals import Intervals
 from layerbook.model.parts import Part
@@ -71,9 +71,8 @@ class Timeline:
         return Intervals(bounds[::2], bounds[1::2])
 
     def in_long_stretches(self, slices: Mask, least_ns: int) -> Mask:
-        found = self.stretches(slices)
-        is_long = found.end - found.start >= least_ns
-        return self.during(found.start[is_long], found.end[is_long])
+        found = self.stretches(slices).lasting(least_ns)
+        return self.during(found.start, found.end)
 
     def us_by_step(self, slices: Mask) -> Floats:
         """The time of some slices within each step."""
@@ -104,7 +103,7 @@ class Timeline:
             return np.setdiff1d(threads, self._collectives_threads)
         # A layer that computes on the CPU is part of the model too.
         computing = trace.calls.thread[trace.calls.label.where(lambda label: label.on_host)]
-        return np.unique(np.concatenate([launching, computing, threads_of(self.stepping.marks)]))
+        return in_order_once(np.concatenate([launching, computing, threads_of(self.stepping.marks)]))
 
     @property
     def _collectives_threads(self) -> Ints:
@@ -207,5 +206,5 @@ def _cuts_of(columns: list[Ints]) -> tuple[Ints, list[Ints]]:
 def _first_of(states: dict[Part, Mask], otherwise: Ints) -> Ints:
     """Writes into `otherwise`, which takes a byte for each slice."""
     for part, holds in reversed(states.items()):
-        otherwise[holds] = part
+        np.putmask(otherwise, holds, np.int8(part))
     return otherwise

@@ -17,6 +17,7 @@ Value = TypeVar("Value", bound=np.generic)
 # quietly give the last row. `through` is the way to look such a column up.
 NONE = -(2**31)
 _SMALL_TABLE = 1 << 16  # rows; to set one up costs next to nothing
+_MANY_SEARCHES = 1000  # for fewer, no shortcut pays for its own calls
 
 
 def through(values: NDArray[Value], rows: Ints, otherwise: Any = NONE) -> NDArray[Value]:
@@ -50,6 +51,10 @@ def compact(rows: Ints) -> Ints:
 
 def last_up_to(in_order: Ints, limits: Ints) -> Ints:
     """The last place whose value is at most each limit: `[5, 7]` with the limits `[4, 6]` gives `[NONE, 0]`."""
+    if limits.ndim == 1 and len(limits) > _MANY_SEARCHES + len(in_order) and (limits[1:] >= limits[:-1]).all():
+        # It is quicker to look the few values up among the limits. Between two of them, all limits have one answer.
+        lengths = np.diff(np.searchsorted(limits, in_order), prepend=0, append=len(limits))
+        return np.repeat(np.append(NONE, np.arange(len(in_order))), lengths)
     count = np.searchsorted(in_order, limits, "right")
     return np.where(count > 0, count - 1, NONE)
 

@@ -63,7 +63,14 @@ class Coded(Generic[Label]):
 
     def take(self, rows: Ints) -> Coded[Label]:
         """Some rows, and only the values that they use."""
-        codes, is_used = self.codes[rows], np.zeros(len(self.values), bool)
+        return self._with_used_values(self.codes[rows])
+
+    def tidied(self) -> Coded[Label]:
+        """The same rows, with each value that they use once."""
+        return self._with_used_values(self.codes).map(lambda value: value)
+
+    def _with_used_values(self, codes: Ints) -> Coded[Label]:
+        is_used = np.zeros(len(self.values), bool)
         is_used[codes] = True
         if is_used.sum() == 1:
             return self.filled(self.values[int(codes[0])], len(codes))
@@ -75,7 +82,7 @@ class Coded(Generic[Label]):
         """The same, where some of the rows are NONE."""
         values: list[Label | Other] = [*self.values, otherwise]
         codes = through(self.codes, rows, len(self.values))
-        return Coded(values, codes).take(np.arange(len(rows))).map(lambda value: value)
+        return Coded(values, codes).tidied()
 
     def by_first_use(self) -> Coded[Label]:
         """The same rows, numbered as `of` would number them."""
@@ -84,8 +91,8 @@ class Coded(Generic[Label]):
 
     def unless(self, chosen: Mask, other: Coded[Label]) -> Coded[Label]:
         """This column, but the other's values in the chosen rows."""
-        row = np.arange(len(self))
-        return (self + other).take(np.where(chosen, row + len(self), row))
+        codes = np.where(chosen, other.codes + np.int64(len(self.values)), self.codes)
+        return Coded([*self.values, *other.values], codes).tidied()
 
     def map(self, change: Callable[[Label], Other]) -> Coded[Other]:
         values, codes = numbered(map(change, self.values))

@@ -26,6 +26,10 @@ class Intervals(Struct, frozen=True, eq=False):
         gap_follows = start[1:] > reach[:-1]
         return cls(start[np.append(True, gap_follows)], reach[np.append(gap_follows, True)])
 
+    def lasting(self, least_ns: int) -> Intervals:
+        is_long = self.end - self.start >= least_ns
+        return Intervals(self.start[is_long], self.end[is_long])
+
     def holds(self, moments: Ints) -> Mask:
         """An interval holds its start, and not its end."""
         latest = last_up_to(self.start, moments)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, sums_by_group
+from layerbook.model.arrays import NONE, in_order_once, sums_by_group
 from layerbook.model.families import HEAVY
 from layerbook.model.notes import Code, Note
 from layerbook.model.run import Step
@@ -135,7 +135,7 @@ def notes_on_layers(trace: Trace, lineup: Lineup, table: LayerTable) -> list[Not
         text = "There are too many calls for a row each, so calls of one name in one module share a row."
         notes.append(Note(Code.FOLDED_LAYERS, text))
     device = trace.traits.accelerator
-    if (devices := len(np.unique(trace.work.device))) > 1:
+    if (devices := len(in_order_once(trace.work.device))) > 1:
         text = f"{devices} {device}s did work. Layers add up all of it; busy and idle time are the busiest {device}'s."
         notes.append(Note(Code.SEVERAL_DEVICES, text))
     if uncounted := _without_formula(trace, table):

@@ -13,6 +13,7 @@ from helpers import write
 from layerbook.model.arrays import NONE
 from layerbook.model.codes import Coded
 from layerbook.readers import source
+from layerbook.readers.events.core import columns
 from layerbook.readers.events.core.decode import decode_events
 from layerbook.readers.ranges import nesting
 from layerbook.readers.ranges.table import Ranges
@@ -30,7 +31,7 @@ source.CHUNK_BYTES = 4000
 from layerbook.cli import main, showing
 from layerbook.readers.events.core import parcels, sharing
 
-showing._CALLS_WORTH_A_FORK, sharing._LEAD = 0, int(os.environ["LEAD"])
+showing._CALLS_WORTH_A_FORK, sharing._LEAD, sharing._SLOT_BYTES = 0, int(os.environ["LEAD"]), int(os.environ["SLOT"])
 delivered, deliver, make_parcels = [], sharing.Helpers.deliveries, parcels._parcels
 
 def counted(self):
@@ -59,9 +60,10 @@ CONTENTS = {
 }
 
 
-def run(folder, command, jobs, last_parcel=-1, lead=8):
+def run(folder, command, jobs, last_parcel=-1, lead=8, slot=1 << 16):
     """What the command printed, how many pieces helpers decoded, and how many they handed over as text."""
-    environment = os.environ | {"LAYERBOOK_JOBS": str(jobs), "LAST_PARCEL": str(last_parcel), "LEAD": str(lead)}
+    settings = {"LAYERBOOK_JOBS": jobs, "LAST_PARCEL": last_parcel, "LEAD": lead, "SLOT": slot}
+    environment = os.environ | {name: str(value) for name, value in settings.items()}
     command = [sys.executable, "-c", COMMAND, *command.split()]
     done = subprocess.run(command, cwd=folder, env=environment | {"OPENBLAS_NUM_THREADS": "1"}, capture_output=True)
     assert done.returncode == 0, done.stderr
@@ -92,6 +94,17 @@ def test_show_gives_its_helpers_a_head_start_and_prints_the_same(tmp_path):
     assert alone == shared
     assert b"Time by family" in alone
     assert decoded > 5  # with such a lead, only before their parent has begun
+
+
+@on_linux
+def test_a_piece_too_long_to_hand_over_is_left_to_the_parent(tmp_path):
+    write(tmp_path, {"net.json": WHOLE})
+    exports = []
+    for jobs in (1, 2):
+        _, _, handed_over = run(tmp_path, "export net.json -o out.json", jobs, lead=10_000, slot=100)
+        exports.append((tmp_path / "out.json").read_bytes())
+        assert handed_over == 0
+    assert exports[0] == exports[1]
 
 
 def test_a_head_start_needs_no_numpy():
@@ -137,3 +150,16 @@ def test_an_id_that_few_pieces_have_stays_with_its_event(tmp_path, monkeypatch, 
     decoded = decode_events(source.Source(write(tmp_path, {"net.json": kineto(events)}) / "net.json"), ())
     assert decoded.address.tolist() == [1000 + row if row in with_address else NONE for row in range(300)]
     assert decoded.awaited.tolist() == [NONE] * 300
+
+
+@pytest.mark.parametrize("between", [{"ph": "s", "id": 1, "ts": 0}, {"ph": "P", "ts": 0}], ids=["arrows", "unusual"])
+def test_spans_are_the_same_among_any_other_events(tmp_path, monkeypatch, between):
+    monkeypatch.setattr(source, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(columns, "_BLOCK_ROWS", 64)
+    spans = [span(f"op{row % 3}", row + 0.5, 0.25, correlation=row, stream=row % 2) for row in range(300)]
+    file = write(tmp_path, {"net.json": kineto(*([one, between] for one in spans))}) / "net.json"
+    events = decode_events(source.Source(file), ("stream",))
+    found = [(events.of(row).name, events.correlation[row], events.args(row)) for row in range(len(events.kind))]
+    assert found == [(f"op{row % 3}", row, {"stream": row % 2}) for row in range(300)]
+    assert events.start.tolist() == list(range(500, 300_000, 1000))
+    assert events.end.tolist() == list(range(750, 300_000, 1000))

@@ -276,9 +276,10 @@ class Forecast:
                 return unknown
             return reprice(fitted_model(), work, new, self.device, device, is_exact=old.is_exact[row])
 
-        prices = np.array(list(map(price, firsts, changes.values)), float)[changes.codes]
-        prices[self.trace.communicates | ~np.asarray(is_affected)] = Repricing()
-        ratio, before_us, persistence, below, above, is_modelled = prices.T
+        # The last is for the work that stays as it is.
+        prices = np.array([*map(price, firsts, changes.values), Repricing()], float)
+        codes = np.where(is_affected & ~self.trace.communicates, changes.codes, len(prices) - 1)
+        ratio, before_us, persistence, below, above, is_modelled = (column[codes] for column in prices.T)
         deviation = np.divide(self.time_us, old.share * before_us, np.ones(len(ratio)), where=self.time_us > 0)
         launches = changes.numbers(lambda new: len(new.added) if new else 0) * old.share
         return replace(

@@ -22,7 +22,7 @@ from layerbook.analysis.costs.operators import product_of, streaming_of
 from layerbook.analysis.costs.source import decoded_tokens, source_device, usual_precision
 from layerbook.analysis.costs.work import Attention, Convolution, Product, Sort, Streaming, Transfer, Work
 from layerbook.analysis.devices import Device, device_named
-from layerbook.model.arrays import NONE, Floats, Ints, Mask, distinct_rows, sums_by_group, through
+from layerbook.model.arrays import Floats, Ints, Mask, distinct_rows, least_by_group, sums_by_group, through
 from layerbook.model.codes import Coded
 from layerbook.model.families import HEAVY, family_of_type
 from layerbook.model.kernel_names import kernel_family
@@ -77,8 +77,9 @@ class _Describer:
         self.device, self._usual_precision = device, usual_precision(run)
         self.time_us = (self.rows.end - self.rows.start) / 1000
         self.is_kernel = ~self.rows.is_copy & ~trace.communicates
-        self.work: Coded[Work | None] = Coded.filled(None, len(self.rows))
-        self.basis: Coded[Basis | None] = Coded.filled(None, len(self.rows))
+        # Both grow as rows are described, and may hold a value twice until the end.
+        self.work: Coded[Work | None] = Coded([None], np.zeros(len(self.rows), np.int64))
+        self.basis: Coded[Basis | None] = Coded([None], np.zeros(len(self.rows), np.int64))
         self.share = np.ones(len(self.rows))
         self.is_left = ~trace.communicates
 
@@ -90,19 +91,18 @@ class _Describer:
         in_product = self.work.where(lambda work: isinstance(work, Product))
         of_product = self.rows.operator.where(lambda name: name and family_of_type(name) in HEAVY)
         helps = (in_product | of_product) & (self.rows.name.where(is_helper) | self.rows.is_copy)
-        return Workload(self.work, self.basis, self.share, helps)
+        return Workload(self.work.tidied(), self.basis.tidied(), self.share, helps)
 
     def _take(self, rows: Ints, works: list[Work | None], codes: Ints, basis: Basis) -> Ints:
         """Notes `works[codes]` for some rows, and gives those of them that got a description."""
-        found = Coded(works, codes)
-        is_described = found.where(lambda work: work is not None)
-        place = np.full(len(self.rows), NONE)
-        place[rows] = np.arange(len(rows))
-        is_new = through(is_described, place, False)
-        self.work = self.work.unless(is_new, found.through(place, None))
-        self.basis = self.basis.unless(is_new, Coded.filled(basis, len(place)))
-        self.is_left &= ~is_new
-        return rows[is_described]
+        is_described = Coded(works, codes).where(lambda work: work is not None)
+        described: Ints = rows[is_described]
+        self.work.codes[described] = len(self.work.values) + codes[is_described]
+        self.work.values.extend(works)
+        self.basis.codes[described] = len(self.basis.values)
+        self.basis.values.append(basis)
+        self.is_left[described] = False
+        return described
 
     def _copies(self) -> None:
         route, size_bytes = self.rows.route, self.rows.size_bytes
@@ -122,11 +122,11 @@ class _Describer:
     def _operators(self) -> None:
         names, operator, inputs = self.rows.name, self.rows.operator, self.rows.inputs
         rows = np.flatnonzero(self.is_kernel & inputs.where(bool))
-        firsts, codes = distinct_rows(operator.codes[rows], inputs.codes[rows])
-        # The kernel that takes longest speaks for all that an operator launches with the same inputs.
-        by_time = np.lexsort((self.time_us[rows], ~names.where(is_helper)[rows]))
-        longest = np.empty(len(firsts), np.int64)
-        longest[codes[by_time]] = rows[by_time]
+        _, codes = distinct_rows(operator.codes[rows], inputs.codes[rows])
+        # The kernel that takes longest speaks for all that an operator launches with the same inputs. Helpers go last.
+        time_ns = (self.rows.end - self.rows.start)[rows]
+        precedence = time_ns - names.where(is_helper)[rows] * (1 + time_ns.max(initial=0))
+        longest = rows[::-1][least_by_group(codes[::-1], -precedence[::-1])]  # of several, the latest
         rows = self._take(rows, [self._from_inputs(row) for row in longest.tolist()], codes, Basis.INPUTS)
 
         firsts, group = distinct_rows(self.rows.call[rows], operator.codes[rows], inputs.codes[rows])

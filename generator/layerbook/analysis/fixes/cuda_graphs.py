@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from layerbook.analysis.findings import waiting
 from layerbook.analysis.fixes.fix import Fix, Proposal, Setting, code_for, find_cause, require
 from layerbook.analysis.fixes.pieces import Pieces
@@ -42,7 +40,7 @@ def _capturable(timing: Timing, launching: Mask) -> Mask:
 def _changes_sizes(timing: Timing, pieces: Pieces) -> bool:
     in_layer = pieces.position != NONE
     layer, shapes = pieces.position[in_layer], timing.trace.calls.inputs.codes[pieces.call[in_layer]]
-    return len(distinct_rows(layer, shapes)[0]) > (1 + _FEW_LAYERS) * len(np.unique(layer))
+    return len(distinct_rows(layer, shapes)[0]) > (1 + _FEW_LAYERS) * len(distinct_rows(layer)[0])
 
 
 def propose(subject: Subject) -> Proposal:

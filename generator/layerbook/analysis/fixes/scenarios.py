@@ -14,7 +14,7 @@ from layerbook.analysis.findings.evidence import Evidence
 from layerbook.analysis.fixes.catalogue import FIXES, fix_named
 from layerbook.analysis.fixes.fix import Case, Fix, NotApplicableError, Proposal, Setting, require
 from layerbook.analysis.fixes.subject import Subject
-from layerbook.analysis.graph.edits import AddLaunches, Edit, ScaleHost, ScalePart, ScaleWork, edited
+from layerbook.analysis.graph.edits import AddLaunches, Edit, ScalePart, ScaleWholeHost, ScaleWork, edited
 from layerbook.analysis.graph.graph import Graph
 from layerbook.analysis.timing.scales import Scale, edits_of, lacking_for
 from layerbook.analysis.timing.timing import Timing
@@ -70,7 +70,6 @@ class Predictor:
         self._forecasts: dict[Target, Forecast] = {}
         self._edits: dict[tuple[Fix, Target, Case], Sequence[Edit]] = {}
         self._launches: dict[tuple[Target, bool], AddLaunches] = {}
-        self._host_drifts: dict[Case, ScaleHost] = {}
         self._replayed: dict[tuple[Scenario, Case, bool], _Replayed] = {}
         self._gain_ranges_us: dict[Scenario, tuple[float, float]] = {}
 
@@ -157,7 +156,7 @@ class Predictor:
         if case == Case.EXPECTED or not (scenario.fixes or scenario.target != Target()):
             return []
         power = case.pick(0, best=-1, worst=1)
-        on_host = self._host_drifts.setdefault(case, ScaleHost(self.timing.timeline.in_host_steps, _HOST_DRIFT**power))
+        on_host = ScaleWholeHost(_HOST_DRIFT**power)
         on_device = ScaleWork(np.full(len(self.timing.trace.work), _DEVICE_DRIFT**power))
         return [on_host, on_device] if self.target_of(scenario) == Target() else [on_host]
 

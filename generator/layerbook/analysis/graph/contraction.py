@@ -13,7 +13,16 @@ import numpy as np
 
 from layerbook.analysis.graph.graph import EdgeType, Graph
 from layerbook.analysis.graph.network import Network
-from layerbook.model.arrays import Floats, Ints, Mask, begins_group, compact, in_order_once, running_max_by_group
+from layerbook.model.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    begins_group,
+    compact,
+    in_order_once,
+    last_up_to,
+    running_max_by_group,
+)
 
 
 class NodeTimes(NamedTuple):
@@ -93,7 +102,7 @@ class Contraction:
         return _Ways._make(compact(column[order]) for column in ways), target[order]
 
     def _last_wait(self, cuts: Ints) -> Ints:
-        return np.searchsorted(self._wait_cuts, cuts, "right") - 1
+        return last_up_to(self._wait_cuts, cuts)
 
     def _points(self, nodes: Ints) -> Ints:
         task_count = len(self.point_of_task)

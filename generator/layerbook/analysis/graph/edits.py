@@ -68,6 +68,16 @@ class ScaleHost(Struct, frozen=True, eq=False, weakref=True):
         return replace(graph, host=graph.host.edited(self, scaled))
 
 
+class ScaleWholeHost(Struct, frozen=True):
+    """All the host's own time."""
+
+    factor: float
+
+    def applied(self, graph: Graph) -> Graph:
+        is_steady = graph.timeline.in_host_steps[graph.host.stops[:-1]]
+        return replace(graph, host=graph.host.scaled_between_stops(np.where(is_steady, self.factor, 1.0)))
+
+
 class ScaleWork(Struct, frozen=True, eq=False):
     factor: Floats  # for each piece of device work
 
@@ -107,11 +117,12 @@ class DropEdges(Struct, frozen=True, eq=False):
     edges: Mask
 
     def applied(self, graph: Graph) -> Graph:
-        edges, dropped = graph.edges, self.edges & steady_edges(graph)
-        in_stream = dropped & (edges.type == EdgeType.STREAM_ORDER)
-        graph = replace(graph, lag_ns=np.where(dropped & ~in_stream, DROPPED, graph.lag_ns))
+        edges, dropped, lag_ns = graph.edges, steady_edges(graph, self.edges), graph.lag_ns.copy()
+        in_stream = edges.type[dropped] == EdgeType.STREAM_ORDER
+        lag_ns[dropped[~in_stream]] = DROPPED
+        graph = replace(graph, lag_ns=lag_ns)
         # Work that nothing follows on its stream any longer must still be done by the finish of its step.
-        rows = np.flatnonzero(in_stream)
+        rows = dropped[in_stream]
         rows = rows[graph.tasks.step[edges.source[rows]] != NONE]
         if not len(rows):
             return graph
@@ -120,9 +131,12 @@ class DropEdges(Struct, frozen=True, eq=False):
         return replace(graph, edges=edges._replace(target=target, type=sort))
 
 
-def steady_edges(graph: Graph) -> Mask:
+def steady_edges(graph: Graph, among: Mask) -> Ints:
     """Those whose target is in a steady step. The host reaches a cut at the end of the slice before it."""
-    return np.concatenate([graph.tasks.is_steady, [False], graph.timeline.in_host_steps]).take(graph.edges.target)
+    is_steady = np.concatenate([graph.tasks.is_steady, [False], graph.timeline.in_host_steps])  # by node
+    rows = np.flatnonzero(among)
+    steady: Ints = rows[is_steady.take(graph.edges.target[rows])]
+    return steady
 
 
 class ShortenWaits(Struct, frozen=True):
@@ -136,7 +150,9 @@ class ShortenWaits(Struct, frozen=True):
             return DropEdges(blocks).applied(graph)
         waits, spared_ns = graph.waits, np.zeros(len(blocks))
         spared_ns[graph.is_host(graph.edges.target)] = (1 - self.factor) * (waits.until - waits.since)
-        return replace(graph, lag_ns=graph.lag_ns - np.where(blocks & steady_edges(graph), spared_ns, 0))
+        rows, lag_ns = steady_edges(graph, blocks), graph.lag_ns.copy()
+        lag_ns[rows] -= spared_ns[rows]
+        return replace(graph, lag_ns=lag_ns)
 
 
 def short_gaps(graph: Graph) -> Mask:
@@ -152,7 +168,7 @@ class ShortenLags(Struct, frozen=True, eq=False):
     most_ns: float
 
     def applied(self, graph: Graph) -> Graph:
-        rows, lag_ns = np.flatnonzero(self.edges & steady_edges(graph)), graph.lag_ns.copy()
+        rows, lag_ns = steady_edges(graph, self.edges), graph.lag_ns.copy()
         lag_ns[rows] = np.minimum(lag_ns[rows], self.most_ns)
         return replace(graph, lag_ns=lag_ns)
 

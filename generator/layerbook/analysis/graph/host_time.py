@@ -40,6 +40,12 @@ class HostTime:
             self._known.to_stops_ns = np.append(0, np.cumsum(np.add.reduceat(self.slice_ns, self.stops[:-1])))
         return self._known.to_stops_ns
 
+    def scaled_between_stops(self, factor: Floats) -> HostTime:
+        """With a factor for all the slices from each stop to the next. Its sums need no pass over those."""
+        known = _Known()
+        known.to_stops_ns = np.append(0, np.cumsum(np.diff(self.to_stops_ns) * factor))
+        return HostTime(lambda: self.slice_ns * np.repeat(factor, np.diff(self.stops)), self.stops, known)
+
     def edited(self, edit: object, change: Callable[[Floats], Floats]) -> HostTime:
         """`change` gives a new column, and must be the same for the same `edit`."""
         return HostTime(lambda: change(self.slice_ns), self.stops, self._known.after.setdefault(edit, _Known()))

@@ -111,13 +111,13 @@ def _polling(timeline: Timeline, streams: Streams, explained: Ints) -> HostWaits
     such a coincidence is too likely.
     """
     trace, work = timeline.trace, timeline.trace.work
-    pauses = timeline.stretches((timeline.host == Part.PYTHON) & trace.communicates.any())
+    pauses = timeline.stretches((timeline.host == Part.PYTHON) & trace.communicates.any()).lasting(_LONG_PAUSE_NS)
     launched = np.flatnonzero(work.launch != NONE)
     launched = launched[np.argsort(streams.launched[launched], kind="stable")]
     last = through(launched, last_up_to(streams.launched[launched], pauses.start))
     paused_ns, work_end = pauses.end - pauses.start, through(work.end, last)
     until = np.minimum(work_end, pauses.end)
-    spins = (paused_ns >= _LONG_PAUSE_NS) & (np.abs(work_end - pauses.end) <= _POLLING_SHARE * paused_ns)
+    spins = np.abs(work_end - pauses.end) <= _POLLING_SHARE * paused_ns
     spins &= through(trace.communicates, last, False) & ~np.isin(until, explained)
     return _waits(last[spins], pauses.start[spins], until[spins], EdgeType.COLLECTIVE, work.launch[last[spins]])
 
@@ -127,12 +127,12 @@ def _for_room(trace: Trace, streams: Streams) -> HostWaits:
     runtime, work = trace.runtime, trace.work
     is_launch = runtime.role.where(lambda role: role == RuntimeRole.LAUNCH)
     calls = np.flatnonzero(is_launch)
-    start, end = runtime.start[calls], runtime.end[calls]
+    call_ns = runtime.end[calls] - runtime.start[calls]
+    calls = calls[call_ns > _SLOW_LAUNCH * (np.percentile(call_ns, 10) if len(calls) else 0)]
     singly = through(is_launch, work.launch, True)  # a graph's kernels take one place between them
     launched, ended = np.sort(streams.launched[singly]), np.sort(work.end[singly])
-    pending = np.searchsorted(launched, start) - np.searchsorted(ended, start)
-    quick_ns = np.percentile(end - start, 10) if len(calls) else 0
-    calls = calls[(pending >= _FULL_QUEUE) & (end - start > _SLOW_LAUNCH * quick_ns)]
+    pending = np.searchsorted(launched, runtime.start[calls]) - np.searchsorted(ended, runtime.start[calls])
+    calls = calls[pending >= _FULL_QUEUE]
     freeing = streams.last_ended(runtime.end[calls])
     freed = (freeing != NONE) & (through(work.end, freeing) > runtime.start[calls])
     calls, freeing = calls[freed], freeing[freed]

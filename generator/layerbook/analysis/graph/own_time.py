@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from layerbook.analysis.timeline import Cuts, Timeline
-from layerbook.model.arrays import NONE, Ints, begins_group, ranges
+from layerbook.model.arrays import NONE, Ints, begins_group, in_order_once, ranges
 
 
 def own_stretches(timeline: Timeline, rows: Ints) -> tuple[Cuts, Ints]:
@@ -13,7 +13,7 @@ def own_stretches(timeline: Timeline, rows: Ints) -> tuple[Cuts, Ints]:
     calls, cuts = timeline.trace.calls, timeline.call_cuts
     if (calls.host_ns[rows] == calls.end[rows] - calls.start[rows]).all():
         return cuts.take(rows), rows
-    stretches = [_of_thread(cuts, rows[calls.thread[rows] == thread]) for thread in np.unique(calls.thread[rows])]
+    stretches = [_of_thread(cuts, rows[calls.thread[rows] == thread]) for thread in in_order_once(calls.thread[rows])]
     first, after, owner = map(np.concatenate, zip(*stretches, strict=True))
     by_call = np.argsort(owner, kind="stable")  # where threads overlap, the critical path names the last of these
     return Cuts(first, after).take(by_call), owner[by_call]

@@ -37,7 +37,7 @@ def blocking_calls(graph: Graph) -> list[BlockingCall]:
 
 def wait_counts(graph: Graph) -> WaitCounts:
     """A call is one wait, however many streams it is for."""
-    waits = graph.edges.take(np.isin(graph.edges.type, _WAITS) & steady_edges(graph))
+    waits = graph.edges.take(steady_edges(graph, np.isin(graph.edges.type, _WAITS)))
     guessed = waits.take(~waits.is_recorded)
     in_call = guessed.call != NONE
     asked_for = in_call & np.isin(guessed.type, (EdgeType.EVENT_WAIT, EdgeType.BLOCKING_CALL))

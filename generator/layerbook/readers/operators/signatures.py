@@ -119,4 +119,4 @@ def _by_call(
     for place in counted[np.bincount(call)[call] > 1].tolist():
         of_several[int(call_of[place])] += values[estimate_of[place]]
     by_call[list(of_several)] = len(values) + 1 + np.arange(len(of_several))
-    return Coded([*values, (), *of_several.values()], by_call).map(lambda estimates: estimates)
+    return Coded([*values, (), *of_several.values()], by_call).tidied()

@@ -141,7 +141,9 @@ def _parents_by_depth(start: Ints, end: Ints) -> tuple[Ints, Mask]:
     count, place = len(start), np.arange(len(start))
     # A span's depth is the number of earlier spans that have not ended by its start.
     is_instant = end == start
-    ended = np.searchsorted(np.sort(end[~is_instant]), start, "right") + np.cumsum(is_instant) - is_instant
+    ends = np.sort(end[~is_instant])
+    merged = np.argsort(np.append(ends, start), kind="stable")  # quicker than a search for each start among the ends
+    ended = np.flatnonzero(merged >= len(ends)) - place + np.cumsum(is_instant) - is_instant
     depth = place - ended
     # A first child follows its parent. Any other has the same parent as the last span before it at its depth.
     by_depth = np.argsort(depth.astype(np.min_scalar_type(depth.max())), kind="stable")  # small numbers sort quickly

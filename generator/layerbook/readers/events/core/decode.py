@@ -46,12 +46,12 @@ def decode_events(source: Source, arguments: tuple[str, ...]) -> Events:
 
 def _decode(source: Source, types: EventTypes) -> Events:
     scanner, numbering = Scanner(source, types), Numbering()
-    grown, seen = Growing(), 0
+    grown, seen, check_count = Growing(), 0, EVENTS.for_many_checks()
     with closing(all_batches(scanner, numbering)) as batches:
         for batch in batches:
             if not seen:
                 times_of(batch.columns)  # to raise `NeedsDecimalsError` now, and not after the whole file
-            EVENTS.check(seen := seen + batch.seen)
+            check_count(seen := seen + batch.seen)
             grown.add(batch.columns)
     report = scanner.report
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)

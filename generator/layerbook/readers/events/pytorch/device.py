@@ -21,13 +21,14 @@ from layerbook.readers.events.pytorch import vocabulary
 def recorded_work(events: Events, work_rows: Ints) -> Work:
     """As yet without launches or calls."""
     work = work_of(events, work_rows, events.where(vocabulary.is_copy)[work_rows])
-    stated = events.coded_by_args(work_rows, lambda row: events.text(row, "device"))
+    example = events.coded_by_args(work_rows, int)  # a row with the same arguments
+    stated = example.map(lambda row: events.text(row, "device"))
     processes = events.coded(work_rows, lambda kind: kind.process)
     work.device = processes.unless(stated.where(bool), stated).by_first_use().codes
-    work.occupancy_pct = events.coded_by_args(work_rows, lambda row: _occupancy(events, row))
+    work.occupancy_pct = example.map(lambda row: _occupancy(events, row))
 
-    work.geometry = events.coded_by_args(work_rows, lambda row: _geometry(events.args(row)))
-    sizes = events.coded_by_args(work_rows, lambda row: count_in(events.args(row).get("bytes")))
+    work.geometry = example.map(lambda row: _geometry(events.args(row)))
+    sizes = example.map(lambda row: count_in(events.args(row).get("bytes")))
     work.size_bytes = sizes.numbers(lambda size: UNKNOWN if size is None else size).astype(np.int64)
     return work
 
