@@ -15,7 +15,7 @@ class Added:
 
 
 def host():
-    return HostTime(lambda: np.array([1.0, 2, 3, 4]), stops=np.array([0, 1, 4]))
+    return HostTime(np.array([1.0, 2, 3, 4]), stops=np.array([0, 1, 4]))
 
 
 def test_the_sums_after_one_series_of_edits_are_worked_out_once():
@@ -39,3 +39,10 @@ def test_a_new_edit_does_not_get_the_sums_of_one_that_is_gone():
     for time_ns in range(20):  # Python soon puts a new object where an old one was
         edit = Added(time_ns)
         assert recorded.edited(edit, edit).to_stops_ns[-1] == 10 + 4 * time_ns
+
+
+def test_any_number_of_edits_may_be_pending():
+    edited, one = host(), Added(1)
+    for _ in range(2000):
+        edited = edited.edited(one, one)
+    assert edited.to_stops_ns[-1] == 10 + 4 * 2000

@@ -81,8 +81,3 @@ def wanted_jobs() -> int | None:
     """How many processes the user allows at once, if they say."""
     wanted = os.environ.get(JOBS_VARIABLE, "")
     return max(1, int(wanted)) if wanted.isdecimal() else None
-
-
-def keep_freed_blocks(size: int) -> None:
-    """Once it has freed a block of some size, glibc keeps smaller ones for reuse, which saves their page faults."""
-    bytes(size)

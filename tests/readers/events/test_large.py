@@ -163,3 +163,10 @@ def test_spans_are_the_same_among_any_other_events(tmp_path, monkeypatch, betwee
     assert found == [(f"op{row % 3}", row, {"stream": row % 2}) for row in range(300)]
     assert events.start.tolist() == list(range(500, 300_000, 1000))
     assert events.end.tolist() == list(range(750, 300_000, 1000))
+
+
+@pytest.mark.parametrize("beside", [[], [{"ph": "i", "name": "now", "ts": 1}]], ids=["usual", "unusual"])
+def test_an_arrow_with_a_damaged_time_is_reported_among_any_events(tmp_path, beside):
+    events = [span("a", 0, 1), {"ph": "s", "id": 1, "ts": "soon"}, *beside, span("b", 2, 1), span("c", 4, 1)]
+    decoded = decode_events(source.Source(write(tmp_path, {"net.json": kineto(events)}) / "net.json"), ())
+    assert [note.text for note in decoded.notes] == ["Skipped 1 event whose JSON is beyond repair."]

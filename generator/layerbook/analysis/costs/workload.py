@@ -123,9 +123,9 @@ class _Describer:
         names, operator, inputs = self.rows.name, self.rows.operator, self.rows.inputs
         rows = np.flatnonzero(self.is_kernel & inputs.where(bool))
         _, codes = distinct_rows(operator.codes[rows], inputs.codes[rows])
-        # The kernel that takes longest speaks for all that an operator launches with the same inputs. Helpers go last.
+        # The kernel that takes longest speaks for all that an operator launches with the same inputs.
         time_ns = (self.rows.end - self.rows.start)[rows]
-        precedence = time_ns - names.where(is_helper)[rows] * (1 + time_ns.max(initial=0))
+        precedence = time_ns - names.where(is_helper)[rows] * (1 + time_ns.max(initial=0))  # below any other
         longest = rows[::-1][least_by_group(codes[::-1], -precedence[::-1])]  # of several, the latest
         rows = self._take(rows, [self._from_inputs(row) for row in longest.tolist()], codes, Basis.INPUTS)
 

@@ -39,7 +39,7 @@ def graph_of(timeline: Timeline) -> Graph:
         edges=edges._replace(source=compact(edges.source), target=compact(edges.target), call=compact(edges.call)),
         waits=waits,
         blocked=blocked,
-        host=HostTime(lambda: host_ns, _stops_of(timeline, edges, len(tasks))),
+        host=HostTime(host_ns, _stops_of(timeline, edges, len(tasks))),
         task_ns=(tasks.end - tasks.start).astype(np.float64),
         lag_ns=np.concatenate([lags_ns, host_lags_ns], dtype=np.float64),
     )

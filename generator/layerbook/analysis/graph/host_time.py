@@ -7,12 +7,13 @@ the host alike, and differ only on the device. So the sums are kept, and an edit
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from layerbook.model.arrays import Floats, Ints
+
+_Change = Callable[[Floats], Floats]
 
 
 class _Known:
@@ -24,14 +25,18 @@ class _Known:
 
 
 class HostTime:
-    def __init__(self, work_out: Callable[[], Floats], stops: Ints, known: _Known | None = None) -> None:
-        self._work_out, self.stops, self._known = work_out, stops, known or _Known()
+    def __init__(
+        self, slice_ns: Floats, stops: Ints, pending: tuple[_Change, ...] = (), known: _Known | None = None
+    ) -> None:
+        """The `pending` changes are yet to be made to `slice_ns`."""
+        self._slice_ns, self.stops, self._pending, self._known = slice_ns, stops, pending, known or _Known()
 
-    @cached_property
+    @property
     def slice_ns(self) -> Floats:
-        slice_ns = self._work_out()
-        del self._work_out  # which holds the time before the edit
-        return slice_ns
+        for change in self._pending:
+            self._slice_ns = change(self._slice_ns)
+        self._pending = ()
+        return self._slice_ns
 
     @property
     def to_stops_ns(self) -> Floats:
@@ -40,12 +45,15 @@ class HostTime:
             self._known.to_stops_ns = np.append(0, np.cumsum(np.add.reduceat(self.slice_ns, self.stops[:-1])))
         return self._known.to_stops_ns
 
+    def edited(self, edit: object, change: _Change) -> HostTime:
+        """`change` gives a new column, and must be the same for the same `edit`."""
+        return self._changed(change, self._known.after.setdefault(edit, _Known()))
+
     def scaled_between_stops(self, factor: Floats) -> HostTime:
         """With a factor for all the slices from each stop to the next. Its sums need no pass over those."""
-        known = _Known()
+        stops, known = self.stops, _Known()
         known.to_stops_ns = np.append(0, np.cumsum(np.diff(self.to_stops_ns) * factor))
-        return HostTime(lambda: self.slice_ns * np.repeat(factor, np.diff(self.stops)), self.stops, known)
+        return self._changed(lambda slice_ns: slice_ns * np.repeat(factor, np.diff(stops)), known)
 
-    def edited(self, edit: object, change: Callable[[Floats], Floats]) -> HostTime:
-        """`change` gives a new column, and must be the same for the same `edit`."""
-        return HostTime(lambda: change(self.slice_ns), self.stops, self._known.after.setdefault(edit, _Known()))
+    def _changed(self, change: _Change, known: _Known) -> HostTime:
+        return HostTime(self._slice_ns, self.stops, (*self._pending, change), known)

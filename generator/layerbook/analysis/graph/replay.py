@@ -42,7 +42,7 @@ class Replay:
 
     @cached_property
     def _steady_stops(self) -> Ints:
-        """Pairs of the stops at which the host enters the steady steps, and leaves them."""
+        """Pairs of the stops at which the host enters the steady steps, and leaves them. Each such cut is a stop."""
         cuts = np.flatnonzero(np.diff(self.recorded.timeline.in_host_steps, prepend=False, append=False))
         return np.searchsorted(self.recorded.host.stops, cuts).reshape(-1, 2)
 

@@ -57,7 +57,7 @@ class Numbering:
 def batch_of(events: list[Any], types: EventTypes, numbering: Numbering) -> Batch:
     """This empties `events`. The next piece's then get their memory, while it is still in the processor's cache."""
     number_of, span = numbering.kinds, types.span
-    if events and isinstance(events[0], Usual):
+    if events and isinstance(events[0], Usual):  # one decoder made all of them
         kept = [event for event in events if type(event) is span]
         kinds = [number_of["X", event.cat, event.name, event.pid, event.tid] for event in kept]
     else:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from layerbook.model.limits import EVENTS, keep_freed_blocks
+from layerbook.model.heap import keep_freed_blocks
+from layerbook.model.limits import EVENTS
 from layerbook.model.notes import Code, Note
 from layerbook.model.privacy import public_name
 from layerbook.model.units import counted
@@ -55,7 +56,7 @@ def _decode(source: Source, types: EventTypes) -> Events:
             grown.add(batch.columns)
     report = scanner.report
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)
-    # Not sooner: a column in a block of its own grows without being moved, and one on the heap does not.
+    # Only now that the columns have grown. The system enlarges a block of its own in place, and one in the heap moves.
     keep_freed_blocks(_COLUMN_BYTES)
     columns, impossible = columns_of(grown.packed, needs_time=is_span)
     del grown

@@ -1,4 +1,4 @@
-"""What msgspec decodes events as. It skips all that these types do not name, and leaves the arguments unparsed."""
+"""What msgspec decodes events as. It skips all that these types do not name, and parses no argument but the ids."""
 
 from __future__ import annotations
 
@@ -16,14 +16,6 @@ class Usual(Struct, tag_field="ph", gc=False):
     """A span or an arrow, as nearly all events are. Its type gives its phase."""
 
 
-class _ArrowStart(Usual, tag="s"):
-    """Arrows are a third of a GPU's trace, and nothing of them is kept."""
-
-
-class _ArrowEnd(Usual, tag="f"):
-    pass
-
-
 class EventTypes(NamedTuple):
     general: Any  # for any event
     usual: Any  # a tenth quicker, for a piece of the file that has only `Usual` ones
@@ -39,7 +31,10 @@ def event_types(arguments: tuple[str, ...], time_type: Any) -> EventTypes:
     args: Any = TypedDict("args", value_types, total=False)  # type: ignore[misc]
     label: Any = str | int | float | None
     fields: list[Any] = [(name, label, "") for name in ("cat", "name", "pid", "tid")]
-    fields += [("ts", time_type | None, None), ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
+    stamp = ("ts", time_type | None, None)
+    fields += [stamp, ("dur", float | None, 0.0), ("args", args | list | str | None, None)]
     general = defstruct("Event", [("ph", label, ""), *fields, ("id", Raw, Raw()), ("id2", Raw, Raw())], gc=False)
     span: Any = defstruct("Span", fields, bases=(Usual,), tag="X")
-    return EventTypes(general, span | _ArrowStart | _ArrowEnd, span, time_type)
+    # Arrows are a third of a GPU's trace. Nothing of them is kept, but a damaged time is reported as for any event.
+    arrow_start, arrow_end = (defstruct("Arrow", [stamp], bases=(Usual,), tag=phase) for phase in "sf")
+    return EventTypes(general, span | arrow_start | arrow_end, span, time_type)

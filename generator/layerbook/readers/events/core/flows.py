@@ -22,7 +22,7 @@ def flows_in(source: Source, category: str) -> dict[Point, Point]:
     """Where each arrow of one category starts, by where it ends. This reads the file again."""
     points: dict[str, dict[bytes, Point]] = {"s": {}, "f": {}}  # by phase and id
     types = event_types((), Decimal)
-    with_arrows = types._replace(usual=types.general)
+    with_arrows = types._replace(usual=types.general)  # as a `Usual` arrow has no id
     for events in Scanner(source, with_arrows).batches(lambda _: True):
         for event in events if isinstance(events, list) else ():
             is_arrow = event.cat == category and event.ph in points and event.ts is not None

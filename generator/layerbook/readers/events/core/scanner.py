@@ -11,7 +11,8 @@ from typing import Any, cast
 import msgspec
 
 from layerbook.model.errors import TraceError
-from layerbook.model.limits import LINE_MB, UNPACKED_MB, keep_freed_blocks
+from layerbook.model.heap import keep_freed_blocks
+from layerbook.model.limits import LINE_MB, UNPACKED_MB
 from layerbook.readers.events.core.event_types import EventTypes
 from layerbook.readers.events.core.repair import checked_text, mend, object_at
 from layerbook.readers.source import CHUNK_BYTES, CutShortError, Source
@@ -45,7 +46,7 @@ class Scanner:
     def __init__(self, source: Source, types: EventTypes) -> None:
         self.source, self.types, self.report = source, types, Report()
         self.is_off_course = False  # its pieces are no longer those that a scanner which skipped some would find
-        self.is_at_end = False  # it has given what follows the last boundary, and so its report is whole
+        self.is_at_end = False  # the piece that it gave last ends the file, and so its report is whole
         listed: Any = list
         self._one, self._usual, self._general = (
             msgspec.json.Decoder(one, strict=False)

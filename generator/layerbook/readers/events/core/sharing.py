@@ -18,9 +18,10 @@ from layerbook.model.forks import Fork, spare_cores
 from layerbook.readers.events.core.scanner import Text
 
 _MOST_HELPERS = 3  # each must unpack the whole file, so more gain little
-_LEAD = 8  # in pieces: enough for a result to be ready by the time the parent comes to it
-_SLOT_BYTES = 1 << 22  # for a text. One that is longer ends its helper, and the parent goes on alone
-_TEXT_SIZE = struct.Struct("q")  # a parcel begins with it, and where it is 0 a result follows
+# In pieces: enough for a result to be ready by the time the parent comes to it. So many texts may wait, each in a slot.
+_LEAD = 8
+_SLOT_BYTES = 1 << 22  # writing a longer text raises, which ends its helper, and the parent goes on alone
+_TEXT_SIZE = struct.Struct("q")  # all that a helper sends begins with it, and where it is 0 a result follows
 
 IsOwn = Callable[[int], bool]  # of a piece, by its number
 Work = Callable[[IsOwn], Iterator[bytes | Text]]  # yields a result for each piece that is its own, or else its text
@@ -55,10 +56,10 @@ class Helpers:
         """Of each piece in order, until a helper has stopped or died."""
         for piece, helper in enumerate(cycle(range(len(self._helpers)))):
             self._position[0] = piece
-            if not (parcel := self._helpers[helper].receive()):
+            if not (sent := self._helpers[helper].receive()):
                 return
-            (size,) = _TEXT_SIZE.unpack_from(parcel)
-            content = memoryview(self._slots[piece % _LEAD])[:size] if size else memoryview(parcel)[_TEXT_SIZE.size :]
+            (size,) = _TEXT_SIZE.unpack_from(sent)
+            content = memoryview(self._slots[piece % _LEAD])[:size] if size else memoryview(sent)[_TEXT_SIZE.size :]
             yield Delivery(helper, bool(size), content)
 
     def close(self) -> None:
