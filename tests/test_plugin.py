@@ -12,6 +12,7 @@ from mkdocs.exceptions import Abort
 
 from helpers import MKDOCS, SAMPLES, TABLE, build_project, comes_to, free_address, tree, write
 from layerbook import build as site_module
+from layerbook.collection import parallel
 from layerbook.plugin import frames, hooks
 from layerbook.plugin.conversion import set_blocks_aside
 from layerbook.report.addresses import run_folder
@@ -31,6 +32,16 @@ def test_nothing_generated_lands_among_the_sources(tmp_path):
         path.name for path in tmp_path.rglob("*") if path.is_file() and "site" not in path.relative_to(tmp_path).parts
     }
     assert sources == {"mkdocs.yml", ".keep", "net.csv"}
+
+
+def test_the_scripts_that_workers_make_meanwhile_are_in_the_site(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAYERBOOK_JOBS", "2")
+    monkeypatch.setattr(parallel, "_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(parallel, "_BATCH_COST", 1)
+    site = build_project(tmp_path, {"traces/made.csv": TABLE, "traces/meanwhile.csv": TABLE}, strict=True)
+    assert (site / "assets/layerbook/vega.js").read_text().endswith("(document.currentScript);\n")
+    assert (site / "assets/layerbook/specs.js").read_text().startswith("document.currentScript.layerbook = ")
+    assert parallel._kept_pool.get() is None
 
 
 def test_a_bad_file_warns_and_fails_a_strict_build(tmp_path, caplog):

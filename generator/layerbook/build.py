@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -21,14 +23,14 @@ from layerbook.collection.batch import Progress, Task, no_progress, run_tasks
 from layerbook.collection.discovery import list_traces
 from layerbook.collection.jobs import rank_in_name
 from layerbook.collection.loader import Entry, list_entries, split_part
-from layerbook.collection.parallel import meanwhile, workers_kept
+from layerbook.collection.parallel import work_ahead, workers_kept
 from layerbook.collection.successors import former_path, stand_in_for, successor_of
 from layerbook.model.errors import Problem, TraceError
 from layerbook.model.membership import Membership
 from layerbook.model.predecessor import Predecessor
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human
-from layerbook.report.assets import asset_files, specs_script, vega_script
+from layerbook.report.assets import asset_files, chart_files, specs_script, vega_script
 from layerbook.report.changes import ComparedPair, Pair, pairs_to_compare
 from layerbook.report.comparison.page import comparison_page, no_comparison_page
 from layerbook.report.comparison.words import main_cause
@@ -155,6 +157,16 @@ class _Row:
 
 
 def build_site(traces: Path, overrides: Path | None = None, progress: Progress = no_progress) -> Site:
+    with site_under_way(traces, overrides, progress) as (site, last_files):
+        site.files |= last_files()
+    return site
+
+
+@contextmanager
+def site_under_way(
+    traces: Path, overrides: Path | None, progress: Progress
+) -> Iterator[tuple[Site, Callable[[], Files]]]:
+    """A site, and what gives the few files that it still lacks. Workers make those while the block uses the rest."""
     overrides = overrides and overrides.resolve()
     style, listing = _Style(overrides, reload_templates(overrides)), list_traces(traces)
     entries, problems = list_entries(listing)
@@ -171,12 +183,17 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
         for problem in problems:
             site.files |= no_comparison_page(problem, "baseline", overrides)
         changes = _add_changes(site, pairs, {row.summary.path: row for row in rows}, style, progress)
-        with meanwhile(vega_script, specs_script):  # each takes seconds the first time, and the workers are idle by now
-            _add_site_wide_pages(site, entries, rows, changes, overrides)
-    site.files |= asset_files()
-    site.row_count = len(rows)
+        wait_for_charts = work_ahead(vega_script, specs_script)  # the workers are idle by now
+        _add_site_wide_pages(site, entries, rows, changes, overrides)
+        site.files |= asset_files()
+        site.row_count = len(rows)
+
+        def last_files() -> Files:
+            wait_for_charts()
+            return chart_files()
+
+        yield site, last_files
     cache.prune()
-    return site
 
 
 def _add_site_wide_pages(

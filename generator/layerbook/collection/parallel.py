@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, as_completed, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from layerbook.model.limits import RARE_COLLECTIONS, wanted_jobs
@@ -108,13 +108,11 @@ def workers_kept() -> Iterator[None]:
         pool.close()
 
 
-@contextmanager
-def meanwhile(*fill_cache: Callable[[], object]) -> Iterator[None]:
-    """Has the kept workers, if there are any, work ahead during the block. What they fail at is only not cached."""
+def work_ahead(*fill_cache: Callable[[], object]) -> Callable[[], object]:
+    """Sets any kept workers to work, and gives what waits for them. What they fail at is only not cached."""
     pool = _kept_pool.get()
     futures = list(filter(None, map(pool.offer, fill_cache))) if pool else []
-    yield
-    wait(futures)
+    return partial(wait, futures)
 
 
 def _until_a_death(

@@ -22,7 +22,7 @@ from mkdocs.structure.pages import Page
 from mkdocs.utils import get_relative_url
 from mkdocs.utils.templates import TemplateContext
 
-from layerbook.build import Site, build_site, size_cautions
+from layerbook.build import Site, site_under_way, size_cautions
 from layerbook.model.errors import SiteError, one_line_a_cause
 from layerbook.model.text import printable
 from layerbook.plugin import navigation, search, serving
@@ -70,7 +70,7 @@ class LayerbookPlugin(BasePlugin[Options]):
     keeps: Callable[[str, bytes], bool] | None = None
 
     def __init__(self) -> None:
-        self._bars = ExitStack()
+        self._of_build = ExitStack()  # its workers and progress bars
 
     def on_startup(self, **_: Any) -> None:
         """MkDocs keeps a plugin that has this event from one build to the next, so a server sees the latest site."""
@@ -89,28 +89,33 @@ class LayerbookPlugin(BasePlugin[Options]):
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         try:
             with progress_bars() as progress:
-                self.site = build_site(self._traces, self._overrides, progress)
+                under_way = site_under_way(self._traces, self._overrides, progress)
+                self.site, self._last_files = self._of_build.enter_context(under_way)
         except SiteError as error:
             raise PluginError(f"layerbook: {printable(str(error))}") from None
         for line in one_line_a_cause([*self.site.problems, *unused_overrides(self._overrides)]):
             log.warning(printable(line))
         self._models = {self._uri(path): model for model, path in self.site.landings.items()}  # by their first pages
         leave_out_traces(files, Path(config.docs_dir), self._traces, self.site.entries)
-        taken = {file.dest_uri: file for file in files if not file.inclusion.is_excluded()}
+        self._taken = {file.dest_uri: file for file in files if not file.inclusion.is_excluded()}
         for path, content in self.site.files.items():
-            file = File.generated(config, self._uri(path), content=content, inclusion=InclusionLevel.NOT_IN_NAV)
-            if file.dest_uri in taken:
-                raise PluginError(
-                    f"layerbook: the reports would replace {taken[file.dest_uri].src_uri}; "
-                    "set the plugin's `section` to a folder that the site does not use"
-                )
+            file = self._file(path, content, config)
             if file.is_documentation_page():
                 self._pages.add(file.src_uri)
             elif self._is_kept(file, content):
                 continue
             files.append(file)
-        self._progress, self._done = self._bars.enter_context(progress_bars()), 0
+        self._progress, self._done = self._of_build.enter_context(progress_bars()), 0
         return files
+
+    def _file(self, path: str, content: bytes, config: MkDocsConfig) -> File:
+        file = File.generated(config, self._uri(path), content=content, inclusion=InclusionLevel.NOT_IN_NAV)
+        if file.dest_uri in self._taken:
+            raise PluginError(
+                f"layerbook: the reports would replace {self._taken[file.dest_uri].src_uri}; "
+                "set the plugin's `section` to a folder that the site does not use"
+            )
+        return file
 
     @event_priority(200)  # first, so that other plugins see the embeds
     def on_page_content(self, html: str, /, *, page: Page, **_: Any) -> str:
@@ -181,16 +186,28 @@ class LayerbookPlugin(BasePlugin[Options]):
         self._kept_bytes += len(content) * is_kept
         return is_kept
 
+    @event_priority(200)  # first, so that other plugins find the whole site
+    def _write_last_files(self, *, config: MkDocsConfig) -> None:
+        for path, content in self._last_files().items():
+            if not self._is_kept(file := self._file(path, content, config), content):
+                file.copy_file()
+        self._of_build.close()
+
     @event_priority(-100)
-    def on_post_build(self, *, config: MkDocsConfig) -> None:
-        self._bars.close()
+    def _finish(self, *, config: MkDocsConfig) -> None:
         search.write_offline(config)
         log.info(f"Built {self.site.contents}.")
         for caution in size_cautions(_size_bytes(config.site_dir) + self._kept_bytes):
             log.warning(caution)
 
+    on_post_build = CombinedEvent(_write_last_files, _finish)
+
     def on_build_error(self, *, error: Exception) -> None:
-        self._bars.close()
+        self._of_build.close()
+
+    def on_shutdown(self) -> None:
+        """Ctrl-C is no error to MkDocs."""
+        self._of_build.close()
 
     def on_serve(self, server: LiveReloadServer, /, *, config: MkDocsConfig, builder: Callable[..., Any]) -> None:
         serving.follow_traces(server, self._traces)

@@ -20,10 +20,13 @@ def asset_files() -> Files:
     return {
         f"{ASSETS}/layerbook.js": _own_script(),
         f"{ASSETS}/layerbook.css": b"\n".join(map(Path.read_bytes, sorted(TEMPLATES.glob("assets/css/*.css")))),
-        f"{ASSETS}/specs.js": specs_script(),
-        f"{ASSETS}/vega.js": vega_script(),
         f"{ASSETS}/datatables.js": _datatables(),
     }
+
+
+def chart_files() -> Files:
+    """Apart from the others, as each takes a second or more until it is cached."""
+    return {f"{ASSETS}/specs.js": specs_script(), f"{ASSETS}/vega.js": vega_script()}
 
 
 def specs_script() -> bytes:

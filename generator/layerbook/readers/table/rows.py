@@ -101,8 +101,8 @@ def _is_text(row: Row, header: Header, delimiter: str) -> bool:
 
 
 @lru_cache(maxsize=16_384)  # the tables of one model share their names
-def _may_name_a_summary(name: str, label: re.Pattern[str]) -> bool:
-    return bool(label.fullmatch(name)) or is_missing(name)
+def _may_name_a_summary(name: str) -> bool:
+    return bool(TOTAL.fullmatch(name) or STATISTIC.fullmatch(name)) or is_missing(name)
 
 
 def _set_totals_aside(header: Header, body: Body) -> None:
@@ -113,7 +113,7 @@ def _set_totals_aside(header: Header, body: Body) -> None:
 
     def is_summary(row: Row, label: re.Pattern[str]) -> bool:
         # A layer may be called `total` or `sum`, but then it has a type or an index, as the others do.
-        if not _may_name_a_summary(row.cells[name], label):
+        if not _may_name_a_summary(row.cells[name]):
             return False
         labelled = {position for position in texts if label.fullmatch(row.cells[position])}
         return bool(labelled) and all(is_missing(row.cells[position]) for position in (marks | {name}) - labelled)
