@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from layerbook.analysis.graph.critical_path import Activity, CriticalPath
@@ -35,23 +33,16 @@ class _Named:
 
 
 class Activities:
-    def __init__(self, graph: Graph) -> None:
-        self._graph, self._tasks = graph, _named_tasks(graph)
+    def __init__(self, graph: Graph, *, by_operator: bool) -> None:
+        """The host's time goes by operator or, which is quicker, only by its part."""
+        self._tasks = _named_tasks(graph)
+        self._slices = _slices_by_operator(graph) if by_operator else _slices_by_part(graph)
 
-    @cached_property
-    def _slices_by_operator(self) -> _Named:
-        return _named_slices(self._graph)
-
-    @cached_property
-    def _slices_by_part(self) -> _Named:
-        timeline = self._graph.timeline
-        return _Named(list(map(timeline.trace.label_of, Part)), timeline.host.astype(np.int16), timeline.host)
-
-    def ns_on(self, path: CriticalPath, *, by_operator: bool) -> dict[Activity, float]:
-        """The longest first. The host's time goes by operator or, which is quicker, only by its part."""
+    def ns_on(self, path: CriticalPath) -> dict[Activity, float]:
+        """The longest first."""
         times_ns = dict(path.between_ns)
         self._tasks.add_to(times_ns, path.task_ns)
-        (self._slices_by_operator if by_operator else self._slices_by_part).add_to(times_ns, path.slice_ns)
+        self._slices.add_to(times_ns, path.slice_ns)
         # Less than a nanosecond is the rounding of floats.
         kept = [(one, float(time_ns)) for one, time_ns in times_ns.items() if time_ns >= 1]
         return dict(sorted(kept, key=lambda entry: -entry[1]))
@@ -65,7 +56,12 @@ def _named_tasks(graph: Graph) -> _Named:
     return _Named(names.values, names.codes, np.append(part, np.full(other_count, Part.COMMUNICATION)))
 
 
-def _named_slices(graph: Graph) -> _Named:
+def _slices_by_part(graph: Graph) -> _Named:
+    timeline = graph.timeline
+    return _Named(list(map(timeline.trace.label_of, Part)), timeline.host.astype(np.int16), timeline.host)
+
+
+def _slices_by_operator(graph: Graph) -> _Named:
     """A slice goes by the operator that ran in it, else by a runtime call, and else by its part."""
     timeline, trace = graph.timeline, graph.timeline.trace
     calls, runtime = trace.calls, trace.runtime

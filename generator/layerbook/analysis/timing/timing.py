@@ -45,6 +45,7 @@ class Timing:
     def __init__(self, timeline: Timeline, run: Run) -> None:
         self.timeline, self._run, self._steps_per_row = timeline, run, run.steps_per_row
         self._predicted_us: dict[tuple[Edit, ...], float] = {}
+        self._activities: dict[bool, Activities] = {}
 
     @classmethod
     def of(cls, run: Run, kind: str | None = None) -> Timing | None:
@@ -174,12 +175,10 @@ class Timing:
     def path_us(self, steps: Mask, graph: Graph | None = None, *, by_operator: bool = True) -> dict[Activity, float]:
         """What lies on that path, the longest first. It adds up to the mean of those steps."""
         count = int(steps.sum()) * self._steps_per_row
-        times_ns = self.activities.ns_on(self.path_of(steps, graph), by_operator=by_operator)
+        if by_operator not in self._activities:  # before the path, as both take much memory for a while
+            self._activities[by_operator] = Activities(self.graph, by_operator=by_operator)
+        times_ns = self._activities[by_operator].ns_on(self.path_of(steps, graph))
         return {one: time_ns / count / 1000 for one, time_ns in times_ns.items()}
-
-    @cached_property
-    def activities(self) -> Activities:
-        return Activities(self.graph)
 
     @cached_property
     def critical_path_us(self) -> dict[Activity, float]:
