@@ -167,26 +167,9 @@ def site_under_way(
     traces: Path, overrides: Path | None, progress: Progress
 ) -> Iterator[tuple[Site, Callable[[], Files]]]:
     """A site, and what gives the few files that it still lacks. Workers make those while the block uses the rest."""
-    overrides = overrides and overrides.resolve()
-    style, listing = _Style(overrides, reload_templates(overrides)), list_traces(traces)
-    entries, problems = list_entries(listing)
-    site = Site(listing.folder, problems=listing.problems + listing.remarks + problems)
     with workers_kept():
-        found = survey(entries, progress, partial(_report_of, style), f"run page {style.digest}")
-        site.problems += found.others.problems
-        site.passed_over = listing.passed_over + found.others.passed_over
-        rows = _add_runs_and_jobs(site, found, style, progress)
-        _flag_missing_layers(site, rows, style, progress)
-        rows = _with_repeats_joined(rows)
-        pairs, problems = pairs_to_compare([row.summary for row in rows], _other_names(site, rows))
-        site.problems += [] if listing.single else problems
-        for problem in problems:
-            site.files |= no_comparison_page(problem, "baseline", overrides)
-        changes = _add_changes(site, pairs, {row.summary.path: row for row in rows}, style, progress)
-        wait_for_charts = work_ahead(vega_script, specs_script)  # the workers are idle by now
-        _add_site_wide_pages(site, entries, rows, changes, overrides)
-        site.files |= asset_files()
-        site.row_count = len(rows)
+        # In a function of its own, so that all it has read is freed before the block begins.
+        site, wait_for_charts = _all_but_charts(traces, overrides and overrides.resolve(), progress)
 
         def last_files() -> Files:
             wait_for_charts()
@@ -194,6 +177,29 @@ def site_under_way(
 
         yield site, last_files
     cache.prune()
+
+
+def _all_but_charts(traces: Path, overrides: Path | None, progress: Progress) -> tuple[Site, Callable[[], object]]:
+    """With what waits until the charts' scripts are cached."""
+    style, listing = _Style(overrides, reload_templates(overrides)), list_traces(traces)
+    entries, problems = list_entries(listing)
+    site = Site(listing.folder, problems=listing.problems + listing.remarks + problems)
+    found = survey(entries, progress, partial(_report_of, style), f"run page {style.digest}")
+    site.problems += found.others.problems
+    site.passed_over = listing.passed_over + found.others.passed_over
+    rows = _add_runs_and_jobs(site, found, style, progress)
+    _flag_missing_layers(site, rows, style, progress)
+    rows = _with_repeats_joined(rows)
+    pairs, problems = pairs_to_compare([row.summary for row in rows], _other_names(site, rows))
+    site.problems += [] if listing.single else problems
+    for problem in problems:
+        site.files |= no_comparison_page(problem, "baseline", overrides)
+    changes = _add_changes(site, pairs, {row.summary.path: row for row in rows}, style, progress)
+    wait_for_charts = work_ahead(vega_script, specs_script)  # the workers are idle by now
+    _add_site_wide_pages(site, entries, rows, changes, overrides)
+    site.files |= asset_files()
+    site.row_count = len(rows)
+    return site, wait_for_charts
 
 
 def _add_site_wide_pages(
