@@ -30,7 +30,7 @@ from layerbook.model.membership import Membership
 from layerbook.model.predecessor import Predecessor
 from layerbook.model.run import Run
 from layerbook.model.units import counted, human
-from layerbook.report.assets import asset_files, chart_files, specs_script, vega_script
+from layerbook.report.assets import asset_files, chart_files
 from layerbook.report.changes import ComparedPair, Pair, pairs_to_compare
 from layerbook.report.comparison.page import comparison_page, no_comparison_page
 from layerbook.report.comparison.words import main_cause
@@ -195,7 +195,7 @@ def _all_but_charts(traces: Path, overrides: Path | None, progress: Progress) ->
     for problem in problems:
         site.files |= no_comparison_page(problem, "baseline", overrides)
     changes = _add_changes(site, pairs, {row.summary.path: row for row in rows}, style, progress)
-    wait_for_charts = work_ahead(vega_script, specs_script)  # the workers are idle by now
+    wait_for_charts = work_ahead(chart_files)  # the workers are idle by now
     _add_site_wide_pages(site, entries, rows, changes, overrides)
     site.files |= asset_files()
     site.row_count = len(rows)

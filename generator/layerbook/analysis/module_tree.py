@@ -23,7 +23,7 @@ class Node(Struct, gc=False):  # a tree has no circles
     count: int
     position: int  # of its slowest layer
     family: str  # that takes most of its time
-    phase_us: dict[str | None, float]
+    phase_us: dict[str | None, float]  # empty where the run has no phases
     children: list[Node]
 
 
@@ -51,17 +51,18 @@ def module_tree(run: Run) -> Node | None:
     family, phase = run.coded("family"), run.coded("phase")
     family_of_row = family.codes[outline.layer]
     main_rows = least_by_group(node, -us_by(family)[node, family_of_row])  # in a tie, the node's own first family
+    by_phase_us: list[dict[str | None, float]] = [{}] * node_count
+    if run.has("phase"):
+        by_phase_us = [dict(zip(phase.values, times_us, strict=True)) for times_us in us_by(phase).tolist()]
     nodes = [
-        Node(
-            label, duration_us, count, position, family.values[main], dict(zip(phase.values, phase_us, strict=True)), []
-        )
+        Node(label, duration_us, count, position, family.values[main], phase_us, [])
         for label, duration_us, count, position, main, phase_us in zip(
             outline.labels,
             np.bincount(node, time_us).tolist(),
             np.bincount(node).tolist(),
             outline.layer[least_by_group(node, -time_us)].tolist(),
             family_of_row[main_rows].tolist(),
-            us_by(phase).tolist(),
+            by_phase_us,
             strict=True,
         )
     ]

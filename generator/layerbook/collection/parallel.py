@@ -108,11 +108,11 @@ def workers_kept() -> Iterator[None]:
         pool.close()
 
 
-def work_ahead(*fill_cache: Callable[[], object]) -> Callable[[], object]:
-    """Sets any kept workers to work, and gives what waits for them. What they fail at is only not cached."""
+def work_ahead(fill_cache: Callable[[], object]) -> Callable[[], object]:
+    """Sets a kept worker to work, if there is one, and gives what waits for it. What it fails at is only not cached."""
     pool = _kept_pool.get()
-    futures = list(filter(None, map(pool.offer, fill_cache))) if pool else []
-    return partial(wait, futures)
+    future = pool.offer(fill_cache) if pool else None
+    return partial(wait, [future] if future else [])
 
 
 def _until_a_death(

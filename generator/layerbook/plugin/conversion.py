@@ -18,7 +18,7 @@ _OPENING = re.compile(r"<(?<![^\n]<)(div|dl|figure|details|ol|ul|p|blockquote)[ 
 _PLACEHOLDER = re.compile(r"<!--layerbook-block-(\d+)-->")
 _ANCHOR = re.compile(r' id="([^"]+)"')
 # Only a template override brings these: code fences, Markdown within HTML, comments, and links to be checked.
-_NEEDS_MARKDOWN = ("```", "~~~", " markdown>", " markdown=", " markdown ", "<!--", "](", "]:", "--8<--")
+_NEEDS_MARKDOWN = ("```", "~~~", " markdown", "<!--", "](", "]:", "--8<--")
 
 
 class _Converted(NamedTuple):
@@ -46,7 +46,7 @@ class ReportPage(Page):
 
     def render(self, config: MkDocsConfig, files: Files) -> None:
         whole = self.markdown or ""
-        if any(sign in whole for sign in _NEEDS_MARKDOWN):
+        if any(sign[0] in whole and sign in whole for sign in _NEEDS_MARKDOWN):  # one character is found far sooner
             super().render(config, files)
             return
         rest, blocks = set_blocks_aside(whole)

@@ -26,14 +26,14 @@ def asset_files() -> Files:
 
 def chart_files() -> Files:
     """Apart from the others, as each takes a second or more until it is cached."""
-    return {f"{ASSETS}/specs.js": specs_script(), f"{ASSETS}/vega.js": vega_script()}
+    return {f"{ASSETS}/specs.js": _specs_script(), f"{ASSETS}/vega.js": _vega_script()}
 
 
-def specs_script() -> bytes:
+def _specs_script() -> bytes:
     return cached(digest("specs", code_version(), version("altair")), _specifications)
 
 
-def vega_script() -> bytes:
+def _vega_script() -> bytes:
     return cached(digest("vega", _VEGA_SNIPPET, version("vl-convert-python")), _vega)
 
 
