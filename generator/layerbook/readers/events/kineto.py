@@ -37,7 +37,7 @@ def is_from_kineto(source: Source) -> bool:
 
 @contextmanager
 def head_start(file: Path) -> Iterator[None]:
-    """Has forks begin on a large trace, which the block will read. They decode some 30 MB while it imports."""
+    """Has forks begin on a large trace, which the block will read. They decode while it imports."""
     with ExitStack() as helpers:
         with suppress(TraceError, OSError):  # reading it will say why
             if file.is_file() and is_from_kineto(source := Source(file)):
