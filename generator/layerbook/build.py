@@ -166,7 +166,7 @@ def build_site(traces: Path, overrides: Path | None = None, progress: Progress =
 def site_under_way(
     traces: Path, overrides: Path | None, progress: Progress
 ) -> Iterator[tuple[Site, Callable[[], Files]]]:
-    """A site, and what gives the few files that it still lacks. Workers make those while the block uses the rest."""
+    """A site, and what gives the few files that it still lacks. A worker makes those while the block uses the rest."""
     with workers_kept():
         # In a function of its own, so that all it has read is freed before the block begins.
         site, wait_for_charts = _all_but_charts(traces, overrides and overrides.resolve(), progress)

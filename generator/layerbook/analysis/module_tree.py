@@ -48,11 +48,12 @@ def module_tree(run: Run) -> Node | None:
         cells = node * len(column.values) + column.codes[outline.layer]
         return sums_by_group(cells, time_us, node_count * len(column.values)).reshape(node_count, -1)
 
-    family, phase = run.coded("family"), run.coded("phase")
+    family = run.coded("family")
     family_of_row = family.codes[outline.layer]
     main_rows = least_by_group(node, -us_by(family)[node, family_of_row])  # in a tie, the node's own first family
     by_phase_us: list[dict[str | None, float]] = [{}] * node_count
     if run.has("phase"):
+        phase = run.coded("phase")
         by_phase_us = [dict(zip(phase.values, times_us, strict=True)) for times_us in us_by(phase).tolist()]
     nodes = [
         Node(label, duration_us, count, position, family.values[main], phase_us, [])

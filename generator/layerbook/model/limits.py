@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from layerbook.model.errors import TraceError
@@ -27,16 +26,6 @@ class Limit:
         if not text.isdecimal():
             raise TraceError(f"{self.variable} must be a whole number, not {text!r}")
         return int(text)
-
-    def for_many_checks(self) -> Callable[[float], None]:
-        """As `check`, but the variable is read only once."""
-        most = self.value
-
-        def check(amount: float) -> None:
-            if amount > most:
-                self.check(amount)
-
-        return check
 
     def check(self, amount: float, line: int | None = None) -> None:
         if amount > self.value:

@@ -18,7 +18,7 @@ _OPENING = re.compile(r"<(?<![^\n]<)(div|dl|figure|details|ol|ul|p|blockquote)[ 
 _PLACEHOLDER = re.compile(r"<!--layerbook-block-(\d+)-->")
 _ANCHOR = re.compile(r' id="([^"]+)"')
 # Only a template override brings these: code fences, Markdown within HTML, comments, and links to be checked.
-_NEEDS_MARKDOWN = ("```", "~~~", " markdown", "<!--", "](", "]:", "--8<--")
+_NEEDS_MARKDOWN = ("```", "~~~", " markdown>", " markdown=", " markdown ", "<!--", "](", "]:", "--8<--")
 
 
 class _Converted(NamedTuple):

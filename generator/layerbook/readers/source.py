@@ -60,10 +60,10 @@ class Source:
 
     def chunks(self, limit: Limit) -> Iterator[bytes]:
         """The content, a bounded piece at a time."""
-        size, check = 0, limit.for_many_checks()
+        size = 0
         for chunk in self._unpacked(CHUNK_BYTES):
             size += len(chunk)
-            check(size / 1e6)
+            limit.check(size / 1e6)
             yield chunk
 
     @contextmanager
@@ -109,7 +109,7 @@ class Source:
 def _gunzip(file: BinaryIO, size: int) -> Iterator[bytes]:
     """The gzip module would lose a partial chunk at a break in the stream."""
     held, packed, member = b"", b"", zlib.decompressobj(31)
-    unpacked, check_packing = 0, PACKING.for_many_checks()
+    unpacked = 0
     try:
         while True:
             packed = packed or file.read(_HEAD_BYTES)
@@ -126,7 +126,7 @@ def _gunzip(file: BinaryIO, size: int) -> Iterator[bytes]:
             packed = member.unused_data if member.eof else member.unconsumed_tail
             if len(held) == size:
                 if (unpacked := unpacked + size) > _ANY_PACKING_BYTES:
-                    check_packing(unpacked / file.tell())
+                    PACKING.check(unpacked / file.tell())
                 yield held
                 held = b""
     except zlib.error as error:

@@ -25,7 +25,7 @@ def asset_files() -> Files:
 
 
 def chart_files() -> Files:
-    """Apart from the others, as each takes a second or more until it is cached."""
+    """Apart from the others, as they take two seconds until they are cached."""
     return {f"{ASSETS}/specs.js": _specs_script(), f"{ASSETS}/vega.js": _vega_script()}
 
 

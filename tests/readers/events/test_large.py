@@ -90,9 +90,10 @@ def test_helpers_change_nothing_even_when_they_die(tmp_path, content):
 @on_linux
 def test_show_gives_its_helpers_a_head_start_and_prints_the_same(tmp_path):
     write(tmp_path, {"net.json": WHOLE})
-    (alone, _, _), (shared, decoded, _) = (run(tmp_path, "show net.json", jobs, lead=10_000) for jobs in (1, 2))
+    (alone, none, _), (shared, decoded, _) = (run(tmp_path, "show net.json", jobs, lead=10_000) for jobs in (1, 2))
     assert alone == shared
     assert b"Time by family" in alone
+    assert none == 0
     assert decoded > 5  # with such a lead, only before their parent has begun
 
 

@@ -22,7 +22,7 @@ from layerbook.analysis.costs.operators import product_of, streaming_of
 from layerbook.analysis.costs.source import decoded_tokens, source_device, usual_precision
 from layerbook.analysis.costs.work import Attention, Convolution, Product, Sort, Streaming, Transfer, Work
 from layerbook.analysis.devices import Device, device_named
-from layerbook.model.arrays import Floats, Ints, Mask, distinct_rows, least_by_group, sums_by_group, through
+from layerbook.model.arrays import Floats, Ints, Mask, distinct_rows, sums_by_group, through
 from layerbook.model.codes import Coded
 from layerbook.model.families import HEAVY, family_of_type
 from layerbook.model.kernel_names import kernel_family
@@ -122,11 +122,11 @@ class _Describer:
     def _operators(self) -> None:
         names, operator, inputs = self.rows.name, self.rows.operator, self.rows.inputs
         rows = np.flatnonzero(self.is_kernel & inputs.where(bool))
-        _, codes = distinct_rows(operator.codes[rows], inputs.codes[rows])
+        firsts, codes = distinct_rows(operator.codes[rows], inputs.codes[rows])
         # The kernel that takes longest speaks for all that an operator launches with the same inputs.
-        time_ns = (self.rows.end - self.rows.start)[rows]
-        precedence = time_ns - names.where(is_helper)[rows] * (1 + time_ns.max(initial=0))  # below any other
-        longest = rows[::-1][least_by_group(codes[::-1], -precedence[::-1])]  # of several, the latest
+        by_time = np.lexsort((self.time_us[rows], ~names.where(is_helper)[rows]))
+        longest = np.empty(len(firsts), np.int64)
+        longest[codes[by_time]] = rows[by_time]
         rows = self._take(rows, [self._from_inputs(row) for row in longest.tolist()], codes, Basis.INPUTS)
 
         firsts, group = distinct_rows(self.rows.call[rows], operator.codes[rows], inputs.codes[rows])

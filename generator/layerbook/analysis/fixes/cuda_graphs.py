@@ -9,7 +9,7 @@ from layerbook.analysis.fixes.subject import Subject
 from layerbook.analysis.graph.edits import Edit, ScaleHost, ShortenLags, short_gaps
 from layerbook.analysis.graph.graph import EdgeType
 from layerbook.analysis.timing.timing import Timing
-from layerbook.model.arrays import NONE, Mask, distinct_rows
+from layerbook.model.arrays import NONE, Mask, distinct_rows, in_order_once
 from layerbook.model.batch import DECODE, stage_of_kind
 from layerbook.model.traits import Framework
 from layerbook.model.units import counted, human
@@ -40,7 +40,7 @@ def _capturable(timing: Timing, launching: Mask) -> Mask:
 def _changes_sizes(timing: Timing, pieces: Pieces) -> bool:
     in_layer = pieces.position != NONE
     layer, shapes = pieces.position[in_layer], timing.trace.calls.inputs.codes[pieces.call[in_layer]]
-    return len(distinct_rows(layer, shapes)[0]) > (1 + _FEW_LAYERS) * len(distinct_rows(layer)[0])
+    return len(distinct_rows(layer, shapes)[0]) > (1 + _FEW_LAYERS) * len(in_order_once(layer))
 
 
 def propose(subject: Subject) -> Proposal:

@@ -69,8 +69,7 @@ class Contraction:
         self._last_of_chain = compact(np.flatnonzero(ends_in_streams)[chain])
         chain_ends = tasks.in_streams[ends_in_streams]
         self._wait_cuts = in_order_once(np.append(0, edges.target[graph.is_host(edges.target)] - len(tasks)))
-        self._stops = graph.host.stops
-        self._wait_stops = np.searchsorted(self._stops, self._wait_cuts)
+        self._wait_stops = np.searchsorted(graph.host.stops, self._wait_cuts)
 
         # Points are numbered by their recorded times. The host goes first in a tie, so its first cut is the origin.
         moments = np.append(graph.timeline.cuts[self._wait_cuts], tasks.start[chain_ends])
@@ -92,7 +91,7 @@ class Contraction:
         cut = np.where(graph.is_host(source), source - task_count, 0)
         place = np.append(self._place, task_count)[target.clip(max=task_count)]
         of_edges = _Ways(
-            self._points(source), waits[self._last_wait(cut)], np.searchsorted(self._stops, cut), outer, place
+            self._points(source), waits[self._last_wait(cut)], np.searchsorted(graph.host.stops, cut), outer, place
         )
         no_edge, no_task = (np.full(len(waits) - 1, count) for count in (len(edges.source), task_count))
         of_host = _Ways(self._wait_points[:-1], waits[:-1], waits[1:], no_edge, no_task)
@@ -112,15 +111,14 @@ class Contraction:
         return points
 
     def network(self, graph: Graph) -> Network:
-        return self._network(self._to_targets_ns(graph, graph.host.to_stops_ns), self._to_chain_end_ns(graph))
+        return self._network(self._to_targets_ns(graph), self._to_chain_end_ns(graph))
 
     def _network(self, to_targets_ns: Floats, left_ns: Floats) -> Network:
         weight_ns = to_targets_ns + np.append(left_ns, 0).take(self._ways.task)
         return Network(len(self.node_of_point), *self._merged, np.maximum.reduceat(weight_ns, self._firsts))
 
     def node_times(self, graph: Graph) -> NodeTimes:
-        to_stops_ns = graph.host.to_stops_ns
-        to_targets_ns, left_ns = self._to_targets_ns(graph, to_stops_ns), self._to_chain_end_ns(graph)
+        to_targets_ns, left_ns = self._to_targets_ns(graph), self._to_chain_end_ns(graph)
         point_ns = self._network(to_targets_ns, left_ns).times_ns()
         ready = np.full(len(left_ns) + 1, -np.inf)
         np.maximum.at(ready, self._ways.task, point_ns.take(self._ways.source) + to_targets_ns)
@@ -128,15 +126,16 @@ class Contraction:
         start = (running_max_by_group(ready[:-1] + left_ns, self._last_of_chain) - left_ns).take(self._place)
         node_end = np.concatenate([start + graph.task_ns, [0], graph.host_ns])
         host = node_end[len(start) :]  # worked out in place, as it is by far the longest column
-        host[self._wait_cuts] += np.diff(point_ns[self._wait_points] - to_stops_ns[self._wait_stops], prepend=0)
+        waited_ns = point_ns[self._wait_points] - graph.host.to_stops_ns[self._wait_stops]
+        host[self._wait_cuts] += np.diff(waited_ns, prepend=0)
         np.cumsum(host, out=host)
         return NodeTimes(start, node_end)
 
     # Every replay runs these two. With rows of 32 bits, `take` is twice as fast as indexing.
 
-    def _to_targets_ns(self, graph: Graph, to_stops_ns: Floats) -> Floats:
+    def _to_targets_ns(self, graph: Graph) -> Floats:
         """For each way: from its source's point until it lets its target begin."""
-        ways = self._ways
+        ways, to_stops_ns = self._ways, graph.host.to_stops_ns
         on_host_ns = to_stops_ns.take(ways.last_stop) - to_stops_ns.take(ways.first_stop)
         time_ns: Floats = np.append(graph.lag_ns, 0).take(ways.edge) + on_host_ns
         return time_ns

@@ -163,7 +163,7 @@ class _Plane:
         counts = [len(event.stats) for event in line.events]
         written = Coded.of(chain.from_iterable(event.stats[:] for event in line.events))
         parsed = [self._name_and_value(parse("Stat", data)) for data in written.values]
-        names = Coded([name for name, _ in parsed], written.codes).map(lambda name: name)
+        names = Coded([name for name, _ in parsed], written.codes).tidied()
         values = Coded([value for _, value in parsed], written.codes)
         event = np.repeat(np.arange(len(counts)), counts)
         columns = {}

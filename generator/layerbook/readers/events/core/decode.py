@@ -47,12 +47,12 @@ def decode_events(source: Source, arguments: tuple[str, ...]) -> Events:
 
 def _decode(source: Source, types: EventTypes) -> Events:
     scanner, numbering = Scanner(source, types), Numbering()
-    grown, seen, check_count = Growing(), 0, EVENTS.for_many_checks()
+    grown, seen = Growing(), 0
     with closing(all_batches(scanner, numbering)) as batches:
         for batch in batches:
             if not seen:
                 times_of(batch.columns)  # to raise `NeedsDecimalsError` now, and not after the whole file
-            check_count(seen := seen + batch.seen)
+            EVENTS.check(seen := seen + batch.seen)
             grown.add(batch.columns)
     report = scanner.report
     is_span = np.array([phase in ("X", "B", "E") for phase, *_ in numbering.kinds], dtype=bool)

@@ -56,7 +56,7 @@ class Scanner:
     def batches(self, is_wanted: Callable[[int], bool]) -> Iterator[list[Any] | Text]:
         """The events of each piece of the array. One that is not wanted gives its text, and passes for sound."""
         keep_freed_blocks(8 * CHUNK_BYTES)
-        held, numbers, report, check_held = b"", count(), self.report, LINE_MB.for_many_checks()
+        held, numbers, report = b"", count(), self.report
         for chunk in self._array_chunks():
             # A chunk nearly always has a boundary of its own, and then is copied only once.
             if not (boundary := _last_boundary(chunk)):
@@ -78,7 +78,7 @@ class Scanner:
                     yield events
             if report.closed:
                 report.outside, held = report.outside + held, b""
-            check_held(len(held) / 1e6)
+            LINE_MB.check(len(held) / 1e6)
         if not report.closed:
             self.is_at_end = True
             yield self._salvage(held, final=True)[0]

@@ -40,8 +40,7 @@ class Helpers:
         self._helpers: list[Fork] = []
 
     def start(self, work: Work) -> None:
-        if not (count := min(_MOST_HELPERS, spare_cores())):
-            return
+        count = min(_MOST_HELPERS, spare_cores())
         try:
             # In memory that forks share: the piece that the parent is at, and the slots in which texts take turns.
             self._position = memoryview(mmap.mmap(-1, 8)).cast("q")
