@@ -18,7 +18,7 @@ from layerbook.readers.text.view import TextView, encoding_of
 # isal unpacked a trace of 35 MB in 20 ms, and zlib in 42. But isal is not built for every processor.
 zlib: Any = import_module("isal.isal_zlib" if find_spec("isal") else "zlib")
 
-CHUNK_BYTES = 1 << 17  # small enough for the events of a chunk to stay in the processor's cache
+CHUNK_BYTES = 1 << 19  # smaller ones cost more to hand between processes, and larger ones leave the processor's cache
 _GZIP_SIGN = b"\x1f\x8b"
 _HEAD_BYTES = 1 << 16
 _ANY_PACKING_BYTES = 32_000_000

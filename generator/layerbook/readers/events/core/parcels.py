@@ -21,7 +21,7 @@ from layerbook.readers.events.core.scanner import Report, Scanner, Text
 from layerbook.readers.events.core.sharing import Helpers, IsOwn
 from layerbook.readers.source import CHUNK_BYTES, Source
 
-_LEAST_CHUNKS = 12  # a shorter file is read before a helper would have started
+_LEAST_CHUNKS = 3  # a shorter file is read before a helper would have started
 
 
 class Parcel(msgspec.Struct, array_like=True):
