@@ -7,7 +7,7 @@ import pytest
 
 import layerbook
 from helpers import DATA, ROOT, cli, write
-from layerbook.analysis.graph.own_time import own_stretches
+from layerbook.analysis.graph import own_time
 from layerbook.analysis.timing.timing import Timing
 from simulation import simulate
 from tracing import kineto, launch, op, span, step
@@ -122,9 +122,25 @@ def test_on_a_cpu_threads_that_run_side_by_side_shrink_only_together(predict):
 
 def test_a_call_that_holds_others_has_its_own_stretches(load):
     timeline = Timing.of(load(json.dumps([span("outer", 0, 9, "x"), span("inner", 2, 3, "x")]))).timeline
-    own, calls = own_stretches(timeline, np.arange(2))
+    own, calls = own_time.own_stretches(timeline, np.arange(2))
     stretches = zip(timeline.cuts[own.first], timeline.cuts[own.after], calls, strict=True)
     assert sorted(stretches) == [(0, 2000, 0), (2000, 5000, 1), (5000, 9000, 0)]
+
+
+@pytest.mark.parametrize("at_once", [1, 10])
+def test_a_slice_goes_to_the_innermost_call_and_to_the_later_thread(load, monkeypatch, at_once):
+    monkeypatch.setattr(own_time, "_CALLS_AT_ONCE", at_once)
+    spans = [
+        span("outer", 0, 9, "x"),
+        span("inner", 2, 3, "x"),
+        span("beside", 7, 4, "x", tid=2),
+        span("last", 12, 1, "x"),
+    ]
+    timeline = Timing.of(load(json.dumps(spans))).timeline
+    names = timeline.trace.calls.label.map(lambda label: label.name)
+    assert timeline.cuts.tolist() == [0, 2000, 5000, 7000, 9000, 11_000, 12_000, 13_000]
+    found = names.through(own_time.call_by_slice(timeline, np.arange(4)), None).tolist()
+    assert found == ["outer", "inner", "outer", "beside", "beside", None, "last"]
 
 
 def test_whatif_prints_the_recorded_and_the_predicted_step(tmp_path):

@@ -12,6 +12,7 @@ from layerbook.model.arrays import (
     last_up_to,
     occurrence,
     places_among,
+    ranges,
     rows_by_group,
     running_max_by_group,
     sums_by_group,
@@ -31,6 +32,12 @@ def test_the_index_tricks_do_what_their_examples_say():
     assert occurrence(A([5, 7, 5, 5])).tolist() == [0, 0, 1, 2]
     assert [rows.tolist() for rows in rows_by_group(A([1, NONE, 0, 1]), 2)] == [[2], [0, 3]]
     assert sums_by_group(A([1, NONE, 1]), A([2, 9, 3]), 2).tolist() == [0, 5]
+
+
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 4))))
+def test_ranges_follow_each_other_whether_empty_or_overlapping(spans):
+    first, length = np.array(spans, np.int32).reshape(-1, 2).T
+    assert ranges(first, first + length).tolist() == [start + n for start, count in spans for n in range(count)]
 
 
 def test_no_row_cannot_index_the_last_row():

@@ -74,6 +74,10 @@ class Timeline:
         found = self.stretches(slices).lasting(least_ns)
         return self.during(found.start, found.end)
 
+    def ns_in(self, slices: Mask) -> float:
+        found = self.stretches(slices)
+        return float((found.end - found.start).sum())
+
     def us_by_step(self, slices: Mask) -> Floats:
         """The time of some slices within each step."""
         return self.stretches(slices).covered_ns(self.stepping.begin, self.stepping.finish) / 1000

@@ -118,9 +118,12 @@ def least_by_group(group: Ints, values: Floats | Ints) -> Ints:
 
 def ranges(first: Ints, after: Ints) -> Ints:
     """Several ranges, one after the other: from `[2, 7]` up to `[4, 8]` gives `[2, 3, 7]`."""
+    first, after = first[after > first], after[after > first]
     counts = after - first
-    found: Ints = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-    return found
+    # Each number is one more than the one before it, but for the leap at the start of a range.
+    leaps = np.ones(counts.sum(), np.int64)
+    leaps[np.cumsum(counts) - counts] = first - np.append(0, after[:-1] - 1)[: len(first)]
+    return np.cumsum(leaps, out=leaps)
 
 
 def distinct_rows(*columns: Ints | Mask) -> tuple[Ints, Ints]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from layerbook.model.arrays import NONE, Floats, Ints, rows_by_group, sums_by_group
+from layerbook.model.arrays import NONE, Floats, Ints, Mask, rows_by_group, sums_by_group
 from layerbook.model.errors import TraceError
 from layerbook.model.records import Signature
 from layerbook.model.shapes import parse_shapes
@@ -20,33 +20,32 @@ class Lineup(Struct):
     """Which layer, and which of the steps, each call belongs to: NONE for the calls of other steps."""
 
     layer: Ints  # layers are numbered in the order in which they run
-    step: Ints
+    cell: Ints  # in a flattened matrix of layers by steps
     layer_count: int
     step_count: int
     folded: bool  # there were too many calls for a row each, so calls with one label share a row
 
     def sums(self, values: Floats) -> Floats:
         """Layers by steps. A layer that did not run in a step took nothing in it; one with no known value is NaN."""
-        cell = self._cells(values)
-        return self._matrix(sums_by_group(cell, values, self.layer_count * self.step_count), cell)
+        return self._matrix(sums_by_group(self.cell, values, self.layer_count * self.step_count), values)
 
     def maxima(self, values: Floats) -> Floats:
         """The same, for values that do not add up."""
-        cell, largest = self._cells(values), np.zeros(self.layer_count * self.step_count)
-        np.maximum.at(largest, cell[cell != NONE], values[cell != NONE])
-        return self._matrix(largest, cell)
+        known, largest = self._known(values), np.zeros(self.layer_count * self.step_count)
+        np.maximum.at(largest, self.cell[known], values[known])
+        return self._matrix(largest, values)
 
     def totals(self, values: Floats) -> Floats:
         """Of each layer, over all the steps."""
         return sums_by_group(self.layer, values, self.layer_count)
 
-    def _cells(self, values: Floats) -> Ints:
-        """Each call's place in the flattened matrix."""
-        return np.where((self.layer != NONE) & ~np.isnan(values), self.layer * self.step_count + self.step, NONE)
+    def _known(self, values: Floats) -> Mask:
+        known: Mask = (self.layer != NONE) & ~np.isnan(values)
+        return known
 
-    def _matrix(self, flat: Floats, cell: Ints) -> Floats:
-        matrix = flat.reshape(self.layer_count, self.step_count)
-        has_value = np.bincount(cell[cell != NONE] // self.step_count, minlength=self.layer_count) > 0
+    def _matrix(self, flat: Floats, values: Floats) -> Floats:
+        matrix, has_value = flat.reshape(self.layer_count, self.step_count), np.zeros(self.layer_count, bool)
+        has_value[self.layer[self._known(values)]] = True
         matrix[~has_value] = np.nan
         return matrix
 
@@ -60,7 +59,8 @@ def line_up(calls: Calls, step: Ints, step_count: int) -> Lineup:
     layer_count = int(lineup_layer.max()) + 1
     if layer_count * step_count > _MOST_SAMPLES:
         raise TraceError(f"its {step_count:,} steps have too few of their {layer_count:,} layers in common")
-    return Lineup(lineup_layer, step, layer_count, step_count, folded=layer is None)
+    cell = np.where(lineup_layer != NONE, lineup_layer * step_count + step, NONE)
+    return Lineup(lineup_layer, cell, layer_count, step_count, folded=layer is None)
 
 
 def _aligned(calls: Calls, calls_by_step: list[Ints]) -> Ints | None:

@@ -41,9 +41,7 @@ def non_gpu_time(evidence: Evidence) -> Claim | None:
     unblocked_us = timing.predict_us(ShortenWaits(0))
     if unblocked_us - timing.predict_us(free_launches, ShortenWaits(0)) < WORTH_TELLING * timing.step_us:
         return None
-    host_us = (
-        timing.per_step(float(timing.timeline.slice_ns[idling.launching & timing.timeline.in_host_steps].sum())) / 1000
-    )
+    host_us = timing.per_step(timing.timeline.ns_in(idling.launching & timing.timeline.in_host_steps)) / 1000
     message = (
         f"The {evidence.device} idles between kernels for {human(idle_us, 'us')}, "
         f"{step_share_text(evidence.run, idle_us)}: the host needs {human(host_us, 'us')} to issue them. "

@@ -21,12 +21,7 @@ def propose(subject: Subject) -> Proposal:
     """The host spends time in a data loader within the step."""
     timing = require(subject.timing, "a table does not show a loader")
     timeline, has_workers = timing.timeline, timing.trace.loader_has_workers
-    loading_us = (
-        timing.per_step(
-            float(timeline.slice_ns.sum(where=(timeline.host == Part.DATA_LOADING) & timeline.in_host_steps))
-        )
-        / 1000
-    )
+    loading_us = timing.per_step(timeline.ns_in((timeline.host == Part.DATA_LOADING) & timeline.in_host_steps)) / 1000
     find_cause(loading_us, "it spends no time in a data loader")
 
     def edits(setting: Setting) -> list[Edit]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from layerbook.analysis.graph.critical_path import Activity, CriticalPath
 from layerbook.analysis.graph.graph import Graph
-from layerbook.analysis.graph.own_time import slices_of_calls
-from layerbook.model.arrays import Floats, Ints, ranges
+from layerbook.analysis.graph.own_time import call_by_slice
+from layerbook.model.arrays import NONE, Floats, Ints, compact, ranges, through
 from layerbook.model.codes import Coded
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.parts import Part
@@ -23,9 +25,11 @@ class _Named:
         self._names, self._pair_count = names, len(names) * len(Part)
         self._pair = (name * len(Part) + part).astype(np.min_scalar_type(self._pair_count))
 
-    def add_to(self, times_ns: dict[Activity, float], own_ns: Floats) -> None:
+    def add_to(self, times_ns: dict[Activity, float], parts: Iterable[tuple[slice, Floats]]) -> None:
+        """Each of the `parts` has some rows, and their times."""
         summed_ns = np.zeros(self._pair_count)
-        np.add.at(summed_ns, self._pair, own_ns)  # `bincount` would first copy the pairs to 64 bits
+        for rows, own_ns in parts:
+            np.add.at(summed_ns, self._pair[rows], own_ns)
         for pair in np.flatnonzero(summed_ns).tolist():
             name, part = divmod(pair, len(Part))
             activity = Activity(self._names[name], Part(part))
@@ -41,8 +45,8 @@ class Activities:
     def ns_on(self, path: CriticalPath) -> dict[Activity, float]:
         """The longest first."""
         times_ns = dict(path.between_ns)
-        self._tasks.add_to(times_ns, path.task_ns)
-        self._slices.add_to(times_ns, path.slice_ns)
+        self._tasks.add_to(times_ns, [(slice(None), path.task_ns)])
+        self._slices.add_to(times_ns, path.on_host)
         # Less than a nanosecond is the rounding of floats.
         kept = [(one, float(time_ns)) for one, time_ns in times_ns.items() if time_ns >= 1]
         return dict(sorted(kept, key=lambda entry: -entry[1]))
@@ -70,12 +74,12 @@ def _slices_by_operator(graph: Graph) -> _Named:
 
     own = np.flatnonzero(np.isin(runtime.thread, timeline.host_threads))
     first, after = timeline.runtime_cuts.take(own)
-    name[ranges(first, after)] = len(names) + np.repeat(runtime.name.codes[own], after - first)
+    name[ranges(first, after)] = len(names) + np.repeat(compact(runtime.name.codes[own]), after - first)
     names += runtime.name.values
 
-    slices, call = slices_of_calls(timeline, np.flatnonzero(np.isin(calls.thread, timeline.host_threads)))
+    call = call_by_slice(timeline, np.flatnonzero(np.isin(calls.thread, timeline.host_threads)))
     operators = calls.label.map(lambda label: label.type or label.name)
-    name[slices] = len(names) + operators.codes[call]
+    np.putmask(name, call != NONE, through(compact(len(names) + operators.codes), call))
     names += operators.values
 
     in_operator = (timeline.host == Part.OPERATORS) | (timeline.host == Part.COMPUTE)

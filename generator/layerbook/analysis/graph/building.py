@@ -26,7 +26,9 @@ def graph_of(timeline: Timeline) -> Graph:
     tasks = tasks_of(timeline)
     into_tasks, waits = _causes(timeline, tasks)
     blocked = blocked_slices(timeline, waits)
-    into_tasks, lags_ns = _with_lags(into_tasks, tasks, _recorded_ends(timeline, tasks, waits, blocked))
+    into_tasks, lags_ns = _with_lags(
+        into_tasks, tasks, _recorded_ends(timeline, tasks, waits, blocked)[into_tasks.source]
+    )
     into_host = Edges(waits.task, len(tasks) + timeline.cut_at(waits.until), waits.type, waits.is_recorded, waits.call)
     # Work may seem to end after the wait for it, since host and device have two clocks.
     host_lags_ns = np.minimum(0, waits.until - tasks.end[waits.task])
@@ -98,22 +100,23 @@ def _recorded_ends(timeline: Timeline, tasks: Tasks, waits: HostWaits, blocked: 
     return node_end
 
 
-def _with_lags(edges: Edges, tasks: Tasks, node_end: Ints) -> tuple[Edges, Ints]:
-    possible = edges.take(_is_possible(edges, tasks, node_end))
-    return possible, _lags_ns(possible, tasks, node_end)
+def _with_lags(edges: Edges, tasks: Tasks, source_end: Ints) -> tuple[Edges, Ints]:
+    gap_ns = tasks.start[edges.target] - source_end
+    if not (is_possible := _is_possible(edges, tasks, gap_ns)).all():
+        edges, gap_ns = edges.take(is_possible), gap_ns[is_possible]
+    return edges, _lags_ns(edges, tasks, gap_ns)
 
 
-def _is_possible(edges: Edges, tasks: Tasks, node_end: Ints) -> Mask:
+def _is_possible(edges: Edges, tasks: Tasks, gap_ns: Ints) -> Mask:
     """An edge that the recorded times contradict is left out. So all lead forwards, and there is no circle."""
     from_task = np.flatnonzero(edges.source < len(tasks))
-    is_possible: Mask = (node_end[edges.source] <= tasks.start[edges.target]) | (edges.type == EdgeType.EVENT_WAIT)
+    is_possible: Mask = (gap_ns >= 0) | (edges.type == EdgeType.EVENT_WAIT)
     is_possible[from_task] &= tasks.turn[edges.source[from_task]] < tasks.turn[edges.target[from_task]]
     return is_possible
 
 
-def _lags_ns(edges: Edges, tasks: Tasks, node_end: Ints) -> Ints:
+def _lags_ns(edges: Edges, tasks: Tasks, gap_ns: Ints) -> Ints:
     """Of a task's causes, the one that came last keeps the whole gap that was recorded. The others keep a usual lag."""
-    gap_ns = tasks.start[edges.target] - node_end[edges.source]
     usual_ns = np.zeros(len(EdgeType), np.int64)
     for sort, most_ns in _MOST_LATENCY_NS.items():  # the launch first, as a gap on a stream may be only its latency
         last = least_by_group(edges.target, gap_ns - usual_ns[edges.type])

@@ -45,11 +45,18 @@ class _Leg(NamedTuple):
     until_ns: float
 
 
-class CriticalPath(NamedTuple):
-    """How much of each task and slice lies on it, summed over some steps."""
+class HostLeg(NamedTuple):
+    """How much of each of some neighbouring slices lies on a path. Steps that run side by side may share slices."""
 
-    task_ns: Floats
+    slices: slice
     slice_ns: Floats
+
+
+class CriticalPath(NamedTuple):
+    """Through some steps."""
+
+    task_ns: Floats  # how much of each task lies on it
+    on_host: list[HostLeg]
     between_ns: dict[Activity, float]
 
 
@@ -60,7 +67,7 @@ def critical_path(graph: Graph, times: NodeTimes, steps: Mask) -> CriticalPath:
 
     task_ns, gaps_ns = _along_streams(walk)
     walk.between_ns[_GAPS] += gaps_ns
-    return CriticalPath(task_ns, _along_host(walk), walk.between_ns)
+    return CriticalPath(task_ns, walk.host_legs, walk.between_ns)
 
 
 def _along_streams(walk: _Walk) -> tuple[Floats, float]:
@@ -72,18 +79,6 @@ def _along_streams(walk: _Walk) -> tuple[Floats, float]:
     overlap_ns = (np.minimum(walk.end[places], np.repeat(until_ns, counts)) - start).clip(0)
     task_ns = sums_by_group(walk.graph.tasks.in_streams[places], overlap_ns, len(walk.start))
     return task_ns, (until_ns - since_ns).sum() - overlap_ns.sum()
-
-
-def _along_host(walk: _Walk) -> Floats:
-    """How much of each slice lies on the path. Only steps that run side by side can both pass through one."""
-    host_ns = walk.graph.host_ns
-    slice_ns = np.zeros(len(host_ns))
-    for first, after, since_ns, until_ns in walk.host_legs:
-        start = walk.cut_times[first:after]
-        slice_ns[first:after] += (
-            np.minimum(start + host_ns[first:after], until_ns) - np.maximum(start, since_ns)
-        ).clip(0)
-    return slice_ns
 
 
 def _last_to_allow(graph: Graph, times: NodeTimes, among: Mask) -> Ints:
@@ -125,7 +120,7 @@ class _Walk:
         self._waiting_host = Activity(graph.timeline.trace.label_of(Part.PYTHON), Part.PYTHON)
 
         self.legs: list[_Leg] = []
-        self.host_legs: list[tuple[int, int, float, float]] = []  # the first slice, the one after the last, and when
+        self.host_legs: list[HostLeg] = []
         self.between_ns: dict[Activity, float] = defaultdict(float)
 
     def back(self, node: int, begin_ns: float) -> None:
@@ -154,7 +149,10 @@ class _Walk:
         first = self._held_cuts[bisect_right(self._held_cuts, last) - 1]
         since_ns = min(until_ns, max(begin_ns, self.cut_times[first]))
         first_in_step = bisect_left(self.cut_times, since_ns, first + 1, max(first + 1, last)) - 1
-        self.host_legs.append((first_in_step, last, since_ns, until_ns))
+        slices = slice(first_in_step, last)
+        start = self.cut_times[slices]
+        overlap_ns = np.minimum(start + self.graph.host_ns[slices], until_ns) - np.maximum(start, since_ns)
+        self.host_legs.append(HostLeg(slices, np.maximum(overlap_ns, 0)))
         return since_ns, self._cause_of_cut[first]
 
     def _lag_of(self, edge: int) -> Activity:

@@ -10,7 +10,7 @@ import numpy as np
 from layerbook.model.arrays import NONE, Floats, Ints, Mask, ranges
 
 ORIGIN = 0  # the point at which all begins
-_EDGES_AT_ONCE = 100_000  # as Python's objects, all those of a large job would take too much memory
+_EDGES_AT_ONCE = 2000  # as Python's objects they take much memory, and so few use the same again
 _MOST_INPUTS = 4  # that a point may hand on to those after it. This changes the result's size, and never its times
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Replay:
 
     def __init__(self, recorded: Graph) -> None:
         self.recorded, self._contraction = recorded, Contraction(recorded)
+        self._steps_us: WeakKeyDictionary[Graph, float] = WeakKeyDictionary()  # several questions ask about one graph
 
     def _contraction_of(self, graph: Graph) -> Contraction:
         return self._contraction if graph.edges is self._contraction.edges else Contraction(graph)
@@ -30,10 +32,12 @@ class Replay:
         return self.least_step_us(graph) > self._replayed_step_us(graph)
 
     def _replayed_step_us(self, graph: Graph) -> float:
-        contraction, tasks = self._contraction_of(graph), graph.tasks
-        point_ns, point = contraction.network(graph).times_ns(), contraction.point_of_task
-        steps_ns = point_ns[point[tasks.finish]] - point_ns[point[tasks.begin]]
-        return float(steps_ns[graph.timeline.steady].mean()) / 1000
+        if graph not in self._steps_us:
+            contraction, tasks = self._contraction_of(graph), graph.tasks
+            point_ns, point = contraction.network(graph).times_ns(), contraction.point_of_task
+            steps_ns = point_ns[point[tasks.finish]] - point_ns[point[tasks.begin]]
+            self._steps_us[graph] = float(steps_ns[graph.timeline.steady].mean()) / 1000
+        return self._steps_us[graph]
 
     def least_step_us(self, graph: Graph) -> float:
         """The host's own time. A lead that it had before the steady steps would otherwise pay for that for ever."""

@@ -27,7 +27,9 @@ def path_by_lane(
         own = work[trace.work.stream[work] == stream]
         found[lane] = joined(tasks.start[own], tasks.end[own])
     # The graph has one host. A stretch is shown on the thread that was in an operator then, and else on the first.
-    slices = path.slice_ns > 0
+    slices = np.zeros(timing.timeline.slice_count, bool)
+    for leg in path.on_host:
+        slices[leg.slices] |= leg.slice_ns > 0
     for place, (lane, thread) in reversed(list(enumerate(thread_of_lane.items()))):
         own_slices = slices & timeline.in_operators(np.array([thread])) if place else slices
         stretches = timeline.stretches(own_slices)

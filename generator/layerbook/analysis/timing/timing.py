@@ -164,7 +164,7 @@ class Timing:
     @cached_property
     def profiler_share(self) -> float:
         """The profiler's time on the host, whether the device hides it or not, over the step."""
-        taken_ns = float((self.graph.host_ns - self.unprofiled.host_ns).sum())
+        taken_ns = float(self.graph.host.to_stops_ns[-1] - self.unprofiled.host.to_stops_ns[-1])
         return self.per_step(taken_ns) / 1000 / (self.step_us or 1)
 
     def path_of(self, steps: Mask, graph: Graph | None = None) -> CriticalPath:
