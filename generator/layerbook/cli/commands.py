@@ -13,6 +13,7 @@ from typing import TypeVar
 import click
 
 from layerbook.cli.failures import BadInput, Commands
+from layerbook.model.heap import use_one_heap
 from layerbook.model.limits import RARE_COLLECTIONS
 from layerbook.model.text import printable
 
@@ -36,6 +37,7 @@ def _start_reading(file: Path) -> None:
     from layerbook.readers.events.kineto import head_start
 
     click.get_current_context().with_resource(head_start(file))
+    use_one_heap()
 
 
 @main.command()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.fixes.plan import advice_of
 from layerbook.cli import output
 from layerbook.collection.discovery import printable_path
 from layerbook.collection.loader import blamed_on, of_kind
@@ -16,6 +17,7 @@ from layerbook.model.errors import Problem
 from layerbook.model.forks import aside
 from layerbook.model.notes import Code
 from layerbook.model.run import Run
+from layerbook.model.threads import on_thread
 from layerbook.report.plan import plan_of
 from layerbook.targets.loading import load_target
 
@@ -69,8 +71,10 @@ def show_path(
 def _print_in_full(run: Run, job: Job | None) -> None:
     """The plan takes about as long as all the rest, with the import of what prints it. So a fork works it out."""
     evidence, is_long = Evidence(run), run.trace is not None and len(run.trace.calls) >= _CALLS_WORTH_A_FORK
-    if timing := evidence.timing:  # these are cached, or both processes would work them out
-        _ = timing.budget, timing.unprofiled_step_us, timing.replay, evidence.idling
+    if timing := evidence.timing:
+        with on_thread(advice_of(evidence).predictor.forecast_precisions, rows=timing.timeline.slice_count):
+            # These are cached, or both processes would work them out.
+            _ = timing.budget, timing.unprofiled_step_us, timing.replay, evidence.idling
     with aside(partial(plan_of, evidence), is_long=is_long) as wait_for_plan:
         from layerbook.cli.print_run import print_run
 

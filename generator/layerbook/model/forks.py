@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
+from layerbook.model.heap import release_free_blocks
 from layerbook.model.limits import wanted_jobs
 
 Result = TypeVar("Result")
@@ -77,6 +78,7 @@ def aside(work: Callable[[], Result], *, is_long: bool) -> Iterator[Callable[[],
     """Starts long work on a spare core, if there is one. The block calls what it is given to get the result."""
     fork = None
     if is_long and spare_cores():
+        release_free_blocks()
         with suppress(OSError):
             fork = Fork(lambda: [pickle.dumps(work())])
 

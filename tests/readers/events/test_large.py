@@ -1,6 +1,7 @@
 """The quick ways through a large trace give what the plain ways do."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import write
+from helpers import ROOT, write
 from layerbook.model.arrays import NONE
 from layerbook.model.codes import Coded
 from layerbook.readers import source
@@ -29,8 +30,10 @@ from layerbook.readers import source
 
 source.CHUNK_BYTES = 4000
 from layerbook.cli import main, showing
+from layerbook.model import threads
 from layerbook.readers.events.core import parcels, sharing
 
+threads._ROWS_WORTH_A_THREAD = 0
 showing._CALLS_WORTH_A_FORK, sharing._LEAD, sharing._SLOT_BYTES = 0, int(os.environ["LEAD"]), int(os.environ["SLOT"])
 delivered, deliver, make_parcels = [], sharing.Helpers.deliveries, parcels._parcels
 
@@ -106,6 +109,15 @@ def test_a_piece_too_long_to_hand_over_is_left_to_the_parent(tmp_path):
         exports.append((tmp_path / "out.json").read_bytes())
         assert handed_over == 0
     assert exports[0] == exports[1]
+
+
+@on_linux
+@pytest.mark.parametrize("command", ["show", "show --json"])
+def test_threads_change_nothing_in_a_training_step_and_its_plan(tmp_path, command):
+    shutil.copy(ROOT / "traces/composed/gpt2_large_h100.json.gz", tmp_path / "net.json.gz")
+    alone, shared = (run(tmp_path, f"{command} net.json.gz", jobs)[0] for jobs in (1, 2))
+    assert alone == shared
+    assert b"half-precision" in b"".join(alone)
 
 
 def test_a_head_start_needs_no_numpy():

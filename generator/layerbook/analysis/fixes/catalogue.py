@@ -46,6 +46,7 @@ FIXES: tuple[Fix, ...] = tuple(
         cuda_graphs,
     )
 )
+OF_PRECISION = (tf32.FIX, half_precision.FIX)
 
 
 def fix_named(text: str) -> Fix:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from layerbook.model.codes import Coded
 from layerbook.model.families import HEAVY, family_of_type
 from layerbook.model.records import Label
 from layerbook.model.tables import UNKNOWN
+from layerbook.model.threads import on_thread
 from layerbook.model.trace import Calls
 from layerbook.readers.operators.autograd import Autograd, read_autograd
 from layerbook.readers.operators.dispatch import PYTHON_DISPATCH, hides_a_collective
@@ -20,8 +22,7 @@ from layerbook.readers.operators.recorded_inputs import inputs_of
 from layerbook.readers.operators.scopes import Path, Scopes, phase_of
 from layerbook.readers.operators.signatures import Described, describe_calls
 from layerbook.readers.operators.table import Arguments, Operators
-from layerbook.readers.ranges.nesting import Forest, nest
-from layerbook.readers.ranges.table import Ranges
+from layerbook.readers.ranges.nesting import Forest
 
 _OWN_ROW_SHARE = 0.01  # of all operator time, from which a wrapper's own time gets a row
 
@@ -50,26 +51,25 @@ class _Situation(NamedTuple):
     path: Path
 
 
-def find_layers(recorded: Operators, scopes: Scopes, launches: Ranges) -> Layers:
-    """A layer is an outermost operator once wrappers are opened. `launches` are the calls that start GPU work."""
-    operators = nest(recorded)
-    arguments = recorded.arguments.take(operators.rows)
-    owner = operators.outermost_of(~_wrappers(operators) & ~hides_a_collective(operators))
-    opened = owner == NONE
-    # What a wrapper does by itself would otherwise be in no layer.
-    launching = operators.around(launches.thread, launches.start)
-    launching = launching[launching != NONE]
-    with_own_row = np.flatnonzero(opened & _do_own_work(operators, opened, launching if len(launches) else None))
-    owner[with_own_row] = with_own_row
-    is_call = owner == np.arange(len(operators))
-    places, call_of = np.flatnonzero(is_call), through(places_among(is_call), owner)
-    sequence = recorded.sequence[operators.rows]
-    autograd = read_autograd(operators, sequence, arguments.codes, launching)
-    described = describe_calls(operators, arguments, places, call_of, opened, autograd.is_abandoned)
-    # On a GPU, a wrapper has a row only where it launches kernels itself.
-    only_wraps = opened & operators.holding(~opened & operators.name.where(_is_heavy)) & (not len(launches))
+def find_layers(recorded: Operators, scopes: Scopes, launched_in: Ints) -> Layers:
+    """A layer is an outermost operator once wrappers are opened.
+
+    `launched_in` has a row for each launch of GPU work: the place in the forest of the operator around it, or NONE.
+    """
+    operators, has_gpu, launching = recorded.forest, len(launched_in) > 0, launched_in[launched_in != NONE]
+    arguments, sequence = recorded.arguments.take(operators.rows), recorded.sequence[operators.rows]
+    reading_autograd = partial(read_autograd, operators, sequence, arguments.codes, launching)
+    with on_thread(reading_autograd, rows=len(operators)) as wait_for_autograd:
+        places, call_of, opened = _chosen(operators, launching if has_gpu else None)
+        # On a GPU, a wrapper has a row only where it launches kernels itself.
+        only_wraps = opened & operators.holding(~opened & operators.name.where(_is_heavy)) & (not has_gpu)
+        autograd = wait_for_autograd()
+    situating = partial(_situations, operators, scopes, places, autograd, only_wraps[places])
+    with on_thread(situating, rows=len(operators)) as wait_for_situations:
+        described = describe_calls(operators, arguments, places, call_of, opened, autograd.is_abandoned)
+        situations = wait_for_situations()
     calls = Calls(
-        label=_situations(operators, scopes, places, autograd, only_wraps[places]).map(_label),
+        label=situations.map(_label),
         signature=described.map(lambda one: one.signature),
         thread=operators.track[places],
         start=operators.start[places],
@@ -82,6 +82,17 @@ def find_layers(recorded: Operators, scopes: Scopes, launches: Ranges) -> Layers
         operator_count=np.bincount(call_of[call_of != NONE], minlength=len(places)),
     )
     return Layers(calls, described, operators, arguments, call_of, opened)
+
+
+def _chosen(operators: Forest, launching: Ints | None) -> tuple[Ints, Ints, Mask]:
+    """The places of the operators that are calls; then `call_of` and `opened`, as in `Layers`."""
+    owner = operators.outermost_of(~_wrappers(operators) & ~hides_a_collective(operators))
+    opened = owner == NONE
+    # What a wrapper does by itself would otherwise be in no layer.
+    with_own_row = np.flatnonzero(opened & _do_own_work(operators, opened, launching))
+    owner[with_own_row] = with_own_row
+    is_call = owner == np.arange(len(operators))
+    return np.flatnonzero(is_call), through(places_among(is_call), owner), opened
 
 
 def _is_heavy(operator: str) -> bool:

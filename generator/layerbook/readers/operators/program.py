@@ -60,10 +60,10 @@ def join(program: Program, work: Work, work_ids: Ints, *, format: str, producer:
         operators = replace(operators, name=lasting_names(operators, marks))
     own_parts = without_closures(annotations, operators)
     scopes, launch = Scopes(own_parts, program.modules, marks), launches_of(work, work_ids, api_calls)
-    layers = find_layers(operators, scopes, api_calls.plain().take(launch[launch != NONE]))
+    operator = operators.forest.around(api_calls.thread, api_calls.start)  # the innermost around each API call
+    layers = find_layers(operators, scopes, operator[launch[launch != NONE]])
     _complete_phases(layers.calls, own_parts, marks, by_name=has_own_ranges)
 
-    operator = layers.operators.around(api_calls.thread, api_calls.start)  # the innermost around each API call
     call, role = through(layers.call_of, operator), roles_of(api_calls, work, launch)
     is_kept = role.where(lambda one: one != RuntimeRole.OTHER) | (operator == NONE)
     runtime = RuntimeCalls(api_calls.start, api_calls.end, api_calls.name, role, api_calls.thread, call).only(is_kept)

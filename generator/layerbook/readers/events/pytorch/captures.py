@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layerbook.model.arrays import NONE, Ints
+from layerbook.model.arrays import NONE, Ints, through
 from layerbook.model.errors import TraceError
 from layerbook.model.records import Inputs, Label
 from layerbook.model.shapes import parse_shapes
@@ -82,8 +82,10 @@ def _captures(events: Events, stated_size: int | None) -> Iterator[Capture]:
     launch_rows = events.spans(lambda kind: vocabulary.is_launch(kind) and "Graph" not in kind.name)
     annotations = events.spans(lambda kind: vocabulary.is_annotation(kind) and not _is_label(kind))
     scopes = Scopes(events.ranges(annotations), events.ranges(events.spans(vocabulary.is_module)), marks=[])
-    layers = find_layers(operators_of(events), scopes, events.ranges(launch_rows))
-    launches = _launches(events, layers, launch_rows)
+    operators = operators_of(events)
+    launched_in = operators.forest.around(events.tracks(launch_rows), events.start[launch_rows])
+    layers = find_layers(operators, scopes, launched_in)
+    launches = _launches(events, layers, launch_rows, through(layers.call_of, launched_in))
 
     labels = events.nest(events.spans(_is_label))
     label_of_graph = labels.around(events.tracks(begins), events.start[begins]).tolist()
@@ -99,13 +101,13 @@ def _captures(events: Events, stated_size: int | None) -> Iterator[Capture]:
         yield Capture(int(labelled["size"]) if labelled else _looked_up_tokens(graphs[0]) or stated_size, graphs)
 
 
-def _launches(events: Events, layers: Layers, rows: Ints) -> list[Launch]:
+def _launches(events: Events, layers: Layers, rows: Ints, calls: Ints) -> list[Launch]:
     kernels = events.coded_by_args(rows, lambda row: events.text(row, "kernel")).tolist()
     return [
         Launch(kernel, call, None, Described())
         if call == NONE
         else Launch(kernel, call, layers.calls.label[call], layers.described[call], layers.calls.inputs[call])
-        for kernel, call in zip(kernels, layers.call_at(events.tracks(rows), events.start[rows]).tolist(), strict=True)
+        for kernel, call in zip(kernels, calls.tolist(), strict=True)
     ]
 
 

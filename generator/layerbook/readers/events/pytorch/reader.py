@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from layerbook.model.arrays import Ints
 from layerbook.model.codes import Coded
 from layerbook.model.facts import Facts, facts_from, is_named_device
 from layerbook.model.notes import Code, Note
 from layerbook.model.records import DeviceProperties, Mark
+from layerbook.model.threads import on_thread
 from layerbook.model.trace import SpanRole, Spans, Trace
 from layerbook.model.traits import OF_PYTORCH_PROFILER
 from layerbook.readers.events import kineto
@@ -35,8 +37,9 @@ from layerbook.readers.operators.names import MODULE
 from layerbook.readers.operators.program import ESTIMATED_FLOPS, Program, join
 from layerbook.readers.operators.signatures import Described
 from layerbook.readers.operators.steps import find_steps, scheduled_marks
+from layerbook.readers.operators.table import Operators
 from layerbook.readers.ranges.audit import audit
-from layerbook.readers.ranges.runtime import graph_capture_notes
+from layerbook.readers.ranges.runtime import ApiCalls, graph_capture_notes
 from layerbook.readers.ranges.table import Ranges, spans_of
 
 CAPTURE_ARGUMENTS = (*kineto.OF_OPERATORS, *captures.ARGUMENTS)
@@ -63,12 +66,14 @@ def traces(events: Events) -> list[Trace]:
 
 def _trace_of_process(events: Events) -> Trace:
     annotation_rows = events.spans(vocabulary.is_annotation)
-    program, stacks = _program(events, annotation_rows)
-    work_rows = events.spans(vocabulary.is_work)
-    is_untimed = events.end[work_rows] == 0  # as CUPTI leaves it where its buffer was full
-    work_rows = work_rows[~is_untimed]
-    # `External id` names the operator in some versions and an unrelated one in others; the launch is always right.
-    work, work_ids = device.recorded_work(events, work_rows), events.correlation[work_rows]
+    with on_thread(partial(_nested_operators, events), rows=len(events.kind)) as wait_for_operators:
+        work_rows = events.spans(vocabulary.is_work)
+        is_untimed = events.end[work_rows] == 0  # as CUPTI leaves it where its buffer was full
+        work_rows = work_rows[~is_untimed]
+        # `External id` names the operator in some versions and an unrelated one in others; the launch is always right.
+        work, work_ids = device.recorded_work(events, work_rows), events.correlation[work_rows]
+        api_calls = host.api_calls_of(events)
+        program, stacks = _program(events, wait_for_operators(), api_calls, annotation_rows)
     trace, layers, runtime_ids = join(program, work, work_ids, format="pytorch", producer="PyTorch profiler")
     trace.traits = OF_PYTORCH_PROFILER
     trace.calls.python_calls = frames.python_calls_by_call(events, trace.calls)
@@ -105,8 +110,16 @@ def _replayed_calls(trace: Trace, events: Events) -> Coded[Described]:
     return Coded.of([])
 
 
-def _program(events: Events, annotation_rows: Ints) -> tuple[Program, Stacks]:
-    operators, api_calls = host.operators_of(events), host.api_calls_of(events)
+def _nested_operators(events: Events) -> Operators:
+    """With their forest, which is cached, and takes longer than all that is read meanwhile."""
+    operators = host.operators_of(events)
+    _ = operators.forest
+    return operators
+
+
+def _program(
+    events: Events, operators: Operators, api_calls: ApiCalls, annotation_rows: Ints
+) -> tuple[Program, Stacks]:
     annotations, modules = events.ranges(annotation_rows), events.ranges(events.spans(vocabulary.is_module))
     scheduled = scheduled_marks(events.ranges(events.spans(vocabulary.is_step)))
     served = events.ranges(events.spans(vocabulary.is_server_frame))
