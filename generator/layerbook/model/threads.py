@@ -6,6 +6,7 @@ Unlike a fork, a thread can leave large results behind. But Python's own work, s
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from layerbook.model.forks import spare_cores
 Result = TypeVar("Result")
 
 _ROWS_WORTH_A_THREAD = 200_000  # with shorter columns, two threads mostly wait for each other
+_TURN_S = 30e-6  # at Python's lock. With the usual 5 ms, a thread may wait that long after each of numpy's calls
 
 
 @contextmanager
@@ -45,10 +47,13 @@ def on_thread(work: Callable[[], Result], *, rows: int) -> Iterator[Callable[[],
         wait()
         return delivered.pop() if delivered else work()
 
+    usual_turn_s = sys.getswitchinterval()
     if rows >= _ROWS_WORTH_A_THREAD and spare_cores():
+        sys.setswitchinterval(_TURN_S)
         with suppress(RuntimeError):  # the system allows no further thread
             thread.start()
     try:
         yield result
     finally:
         wait()
+        sys.setswitchinterval(usual_turn_s)
