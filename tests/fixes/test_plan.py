@@ -8,12 +8,25 @@ import layerbook
 from advised import attention_by_hand, fixes_in, gemm, narrow_gemm, rms_norm, saved, trace_on
 from helpers import ROOT, cli, shown, write
 from kernel_traces import A100, SGEMM
+from layerbook.analysis.findings.evidence import Evidence
+from layerbook.analysis.fixes.catalogue import BY_KERNELS_ALONE
+from layerbook.analysis.fixes.fix import Proposal
+from layerbook.analysis.fixes.scenarios import Predictor
+from layerbook.targets.loading import load_target
 
 DEMO = ROOT / "traces/composed/gpt2_large_h100.json.gz"
 
 
 def whatif(file, *options):
     return json.loads(cli("whatif", file, *options, "--json").stdout)
+
+
+def test_what_is_prepared_beside_the_graph_does_not_ask_for_it():
+    evidence = Evidence(load_target(DEMO, print))
+    predictor = Predictor(evidence)
+    predictor.prepare()
+    assert all(isinstance(predictor.proposal(fix), Proposal) for fix in BY_KERNELS_ALONE)
+    assert "graph" not in vars(evidence.timing)
 
 
 def test_each_stair_is_the_prediction_with_all_fixes_so_far():

@@ -72,7 +72,7 @@ def _print_in_full(run: Run, job: Job | None) -> None:
     """The plan takes about as long as all the rest, with the import of what prints it. So a fork works it out."""
     evidence, is_long = Evidence(run), run.trace is not None and len(run.trace.calls) >= _CALLS_WORTH_A_FORK
     if timing := evidence.timing:
-        with on_thread(advice_of(evidence).predictor.forecast_precisions, rows=timing.timeline.slice_count):
+        with on_thread(advice_of(evidence).predictor.prepare, rows=timing.timeline.slice_count):
             # These are cached, or both processes would work them out.
             _ = timing.budget, timing.unprofiled_step_us, timing.replay, evidence.idling
     with aside(partial(plan_of, evidence), is_long=is_long) as wait_for_plan:

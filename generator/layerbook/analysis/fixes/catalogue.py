@@ -46,7 +46,8 @@ FIXES: tuple[Fix, ...] = tuple(
         cuda_graphs,
     )
 )
-OF_PRECISION = (tf32.FIX, half_precision.FIX)
+# These take long to propose, and go by the kernels alone. So they need not wait for the dependency graph.
+BY_KERNELS_ALONE = (tf32.FIX, half_precision.FIX, fusion.FIX)
 
 
 def fix_named(text: str) -> Fix:

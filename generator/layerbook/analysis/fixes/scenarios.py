@@ -11,7 +11,7 @@ import numpy as np
 from layerbook.analysis.costs import Estimate, Forecast, Target
 from layerbook.analysis.devices import Device, all_devices, device_named
 from layerbook.analysis.findings.evidence import Evidence
-from layerbook.analysis.fixes.catalogue import FIXES, OF_PRECISION, fix_named
+from layerbook.analysis.fixes.catalogue import BY_KERNELS_ALONE, FIXES, fix_named
 from layerbook.analysis.fixes.fix import Case, Fix, NotApplicableError, Proposal, Setting, require
 from layerbook.analysis.fixes.subject import Subject
 from layerbook.analysis.graph.edits import AddLaunches, Edit, ScalePart, ScaleWholeHost, ScaleWork, edited
@@ -116,9 +116,9 @@ class Predictor:
             self._forecasts[target] = (self.subject.forecast or Forecast.of(self.subject.run)).to(target)
         return self._forecasts[target]
 
-    def forecast_precisions(self) -> None:
-        """Makes the forecasts of the fixes ahead of need. They take nothing from the graph, which may be under way."""
-        for fix in OF_PRECISION:
+    def prepare(self) -> None:
+        """Makes some proposals and their forecasts ahead of need. Another thread may build the graph meanwhile."""
+        for fix in BY_KERNELS_ALONE:
             self.forecast(self.target_of(Scenario().with_fixes(fix)))
 
     def memory_bytes(self, scenario: Scenario) -> tuple[float | None, float | None]:

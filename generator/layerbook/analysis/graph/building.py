@@ -26,9 +26,8 @@ def graph_of(timeline: Timeline) -> Graph:
     tasks = tasks_of(timeline)
     into_tasks, waits = _causes(timeline, tasks)
     blocked = blocked_slices(timeline, waits)
-    into_tasks, lags_ns = _with_lags(
-        into_tasks, tasks, _recorded_ends(timeline, tasks, waits, blocked)[into_tasks.source]
-    )
+    source_end = _recorded_ends(timeline, tasks, waits, blocked)[into_tasks.source]
+    into_tasks, lags_ns = _with_lags(into_tasks, tasks, source_end)
     into_host = Edges(waits.task, len(tasks) + timeline.cut_at(waits.until), waits.type, waits.is_recorded, waits.call)
     # Work may seem to end after the wait for it, since host and device have two clocks.
     host_lags_ns = np.minimum(0, waits.until - tasks.end[waits.task])

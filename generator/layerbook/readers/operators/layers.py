@@ -51,12 +51,12 @@ class _Situation(NamedTuple):
     path: Path
 
 
-def find_layers(recorded: Operators, scopes: Scopes, launched_in: Ints) -> Layers:
+def find_layers(recorded: Operators, operators: Forest, scopes: Scopes, launched_in: Ints) -> Layers:
     """A layer is an outermost operator once wrappers are opened.
 
-    `launched_in` has a row for each launch of GPU work: the place in the forest of the operator around it, or NONE.
+    `operators` are the `recorded` ones, nested. `launched_in` has the one around each launch of GPU work, or NONE.
     """
-    operators, has_gpu, launching = recorded.forest, len(launched_in) > 0, launched_in[launched_in != NONE]
+    has_gpu, launching = len(launched_in) > 0, launched_in[launched_in != NONE]
     arguments, sequence = recorded.arguments.take(operators.rows), recorded.sequence[operators.rows]
     reading_autograd = partial(read_autograd, operators, sequence, arguments.codes, launching)
     with on_thread(reading_autograd, rows=len(operators)) as wait_for_autograd:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from layerbook.model.arrays import NONE, Ints, places_among, through
 from layerbook.model.codes import Coded
+from layerbook.model.kernel_names import kernel_family
 from layerbook.model.notes import Code, Note
 from layerbook.model.records import Label, Mark, Scope
+from layerbook.model.threads import on_thread
 from layerbook.model.trace import Calls, RuntimeCalls, RuntimeRole, SpanRole, Spans, Trace, Work
 from layerbook.readers.operators import names
 from layerbook.readers.operators.compiler import compilations_of
@@ -22,7 +25,7 @@ from layerbook.readers.operators.scopes import Path, Scopes, phase_named
 from layerbook.readers.operators.steps import Steps
 from layerbook.readers.operators.table import Operators
 from layerbook.readers.ranges.changing_names import lasting_names
-from layerbook.readers.ranges.nesting import operator_table
+from layerbook.readers.ranges.nesting import nest, operator_table
 from layerbook.readers.ranges.runtime import ApiCalls, roles_of
 from layerbook.readers.ranges.table import Ranges, spans_of
 
@@ -58,13 +61,17 @@ def join(program: Program, work: Work, work_ids: Ints, *, format: str, producer:
     has_own_ranges = not any(name.startswith("aten::") for name in operators.name.values)
     if has_own_ranges:
         operators = replace(operators, name=lasting_names(operators, marks))
-    own_parts = without_closures(annotations, operators)
-    scopes, launch = Scopes(own_parts, program.modules, marks), launches_of(work, work_ids, api_calls)
-    operator = operators.forest.around(api_calls.thread, api_calls.start)  # the innermost around each API call
-    layers = find_layers(operators, scopes, operator[launch[launch != NONE]])
+    with on_thread(partial(nest, operators), rows=len(operators)) as wait_for_forest:
+        own_parts = without_closures(annotations, operators)
+        scopes, launch = Scopes(own_parts, program.modules, marks), launches_of(work, work_ids, api_calls)
+        role = roles_of(api_calls, work, launch)
+        work.name.map(kernel_family)  # slow for long names, and cached for the many who will ask
+        forest = wait_for_forest()
+    operator = forest.around(api_calls.thread, api_calls.start)  # the innermost around each API call
+    layers = find_layers(operators, forest, scopes, operator[launch[launch != NONE]])
     _complete_phases(layers.calls, own_parts, marks, by_name=has_own_ranges)
 
-    call, role = through(layers.call_of, operator), roles_of(api_calls, work, launch)
+    call = through(layers.call_of, operator)
     is_kept = role.where(lambda one: one != RuntimeRole.OTHER) | (operator == NONE)
     runtime = RuntimeCalls(api_calls.start, api_calls.end, api_calls.name, role, api_calls.thread, call).only(is_kept)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +11,6 @@ from msgspec import Struct
 from layerbook.model.arrays import Ints
 from layerbook.model.codes import Coded
 from layerbook.model.tables import coded, identifier
-from layerbook.readers.ranges.nesting import Forest, nest
 from layerbook.readers.ranges.table import Ranges
 
 
@@ -29,7 +27,3 @@ class Arguments(Struct, frozen=True, eq=False):
 class Operators(Ranges):
     sequence: Ints = identifier("Ties a backward node to its forward operator.")
     arguments: Coded[Arguments | None] = coded(Arguments | None)
-
-    @cached_property
-    def forest(self) -> Forest:
-        return nest(self)

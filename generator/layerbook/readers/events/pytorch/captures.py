@@ -20,6 +20,7 @@ from layerbook.readers.events.pytorch.host import operators_of
 from layerbook.readers.operators.layers import Layers, find_layers
 from layerbook.readers.operators.scopes import Scopes
 from layerbook.readers.operators.signatures import Described
+from layerbook.readers.ranges.nesting import nest
 
 ARGUMENTS = ("kernel",)
 
@@ -83,8 +84,9 @@ def _captures(events: Events, stated_size: int | None) -> Iterator[Capture]:
     annotations = events.spans(lambda kind: vocabulary.is_annotation(kind) and not _is_label(kind))
     scopes = Scopes(events.ranges(annotations), events.ranges(events.spans(vocabulary.is_module)), marks=[])
     operators = operators_of(events)
-    launched_in = operators.forest.around(events.tracks(launch_rows), events.start[launch_rows])
-    layers = find_layers(operators, scopes, launched_in)
+    forest = nest(operators)
+    launched_in = forest.around(events.tracks(launch_rows), events.start[launch_rows])
+    layers = find_layers(operators, forest, scopes, launched_in)
     launches = _launches(events, layers, launch_rows, through(layers.call_of, launched_in))
 
     labels = events.nest(events.spans(_is_label))

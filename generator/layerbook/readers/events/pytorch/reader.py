@@ -66,7 +66,7 @@ def traces(events: Events) -> list[Trace]:
 
 def _trace_of_process(events: Events) -> Trace:
     annotation_rows = events.spans(vocabulary.is_annotation)
-    with on_thread(partial(_nested_operators, events), rows=len(events.kind)) as wait_for_operators:
+    with on_thread(partial(host.operators_of, events), rows=len(events.kind)) as wait_for_operators:
         work_rows = events.spans(vocabulary.is_work)
         is_untimed = events.end[work_rows] == 0  # as CUPTI leaves it where its buffer was full
         work_rows = work_rows[~is_untimed]
@@ -108,13 +108,6 @@ def _replayed_calls(trace: Trace, events: Events) -> Coded[Described]:
         )
         trace.notes.append(Note(Code.GRAPH_REPLAY, f"{text} of its capture in capture_traces/ beside this file."))
     return Coded.of([])
-
-
-def _nested_operators(events: Events) -> Operators:
-    """With their forest, which is cached, and takes longer than all that is read meanwhile."""
-    operators = host.operators_of(events)
-    _ = operators.forest
-    return operators
 
 
 def _program(
