@@ -68,3 +68,13 @@ for _ in range(300):
     print(spare_cores(), done_by.pop())
 """
     assert set(printed(program)) == {"1", "thread"}
+
+
+def test_a_python_without_ctypes_leaves_the_heap_as_it_is():
+    program = """
+import sys
+sys.modules["ctypes"] = None
+from layerbook.model.heap import release_free_blocks, use_one_heap
+print(use_one_heap(), release_free_blocks())
+"""
+    assert printed(program) == ["None", "None"]

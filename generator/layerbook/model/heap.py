@@ -28,7 +28,7 @@ def release_free_blocks() -> None:
 
 
 def _call_glibc(function: str, *arguments: int) -> None:
-    import ctypes  # not before a command has started its forks
+    with suppress(AttributeError, ImportError, OSError, TypeError):  # another C library, no libffi, or Windows
+        import ctypes  # not before a command has started its forks
 
-    with suppress(AttributeError, OSError, TypeError):  # another C library, or Windows
         getattr(ctypes.CDLL(None), function)(*arguments)
