@@ -158,3 +158,11 @@ def test_declared_steps_that_do_not_repeat_give_means(load):
 def test_binary_reports_get_their_export_command(load, name, command):
     with pytest.raises(TraceError, match=command):
         load(b"\0\1binary", name)
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_each_event_keeps_its_own_arguments_whatever_their_braces_and_line_breaks(load, indent):
+    awkward = {"Concrete Inputs": [{}, {"a": "}\n{"}, {}], "Input Dims": [[2]], "Input type": ["float"]}
+    events = [span("aten::a", 0, 1, **awkward), op("aten::b", 2, 1), op("aten::c", 4, 1, dims=[[3, 5]])]
+    run = load(json.dumps(json.loads(kineto(events)), indent=indent))
+    assert run.layers["input_shape"].fillna("").tolist() == ["[2]", "", "[3,5]"]

@@ -20,10 +20,9 @@ from layerbook.readers.events.core.event_types import IDS, XPROF_CORRELATION, Ev
 NO_ID = -1  # the producers' own way to say so
 LATEST_US = 4e15  # in nanoseconds, sums of two such times still fit 64 bits
 
-_NO_DETAIL = 0
 _KEPT_PHASES = frozenset("XBEiICOM")
 _ASYNC_PHASES = {"b": "B", "e": "E", "S": "B", "F": "E"}
-_ENCODE = msgspec.json.Encoder().encode
+_ENCODE_LINES = msgspec.json.Encoder().encode_lines
 
 
 class Packed(NamedTuple):
@@ -51,7 +50,8 @@ class Numbering:
 
     def __init__(self) -> None:
         self.kinds: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
-        self.details: dict[bytes, int] = defaultdict(count(1).__next__, {b"{}": _NO_DETAIL})
+        # By their JSON without its braces. An event with no arguments has the number 0.
+        self.details: dict[bytes, int] = defaultdict(count(1).__next__, {b"": 0})
 
 
 def batch_of(events: list[Any], types: EventTypes, numbering: Numbering) -> Batch:
@@ -100,8 +100,16 @@ def _of_arguments(events: list[Any], numbering: Numbering) -> list[bytes]:
             if (correlation := args.pop(XPROF_CORRELATION, NO_ID)) != NO_ID:
                 args["correlation"] = correlation
     ids = [_ids([args.pop(key, NO_ID) for args in all_args]) if key in keys else b"" for key in IDS]
-    number_of = numbering.details
-    return [*ids, _integers([number_of[_ENCODE(args)] if args else _NO_DETAIL for args in all_args])]
+    return [*ids, _integers(list(map(numbering.details.__getitem__, _within_braces(all_args))))]
+
+
+def _within_braces(all_args: list[dict[str, Any]]) -> list[bytes]:
+    """The JSON of each, which is quicker to write for all at once.
+
+    A value keeps the line breaks that it has in the file. But it has none within a string, and a comma between objects.
+    """
+    lines = _ENCODE_LINES(all_args)
+    return lines[len(b"{") : -len(b"}\n")].split(b"}\n{") if lines else []
 
 
 def _integers(values: list[int]) -> bytes:

@@ -63,7 +63,7 @@ def _decode(source: Source, types: EventTypes) -> Events:
     events = Events(
         **columns._asdict(),
         kinds=[],
-        details=list(numbering.details),
+        details=[b"{%b}" % members for members in numbering.details],
         outside=without_lone_surrogates(report.outside.decode(errors="replace")),
         processes=[],
         cut_short=report.cut_short,
