@@ -111,3 +111,9 @@ def test_a_running_maximum_starts_anew_in_each_group():
 
 def test_the_last_place_of_an_id_is_found_but_never_none():
     assert last_place_of(np.array([7, 9, NONE]), np.array([7, NONE, 7])).tolist() == [2, NONE, NONE]
+
+
+@pytest.mark.parametrize("rows", [[2], [NONE, 2]])
+def test_a_row_beyond_the_end_raises(rows):
+    with pytest.raises(IndexError):
+        through(A([7, 8]), A(rows))

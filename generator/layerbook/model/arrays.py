@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,15 +26,17 @@ def through(values: NDArray[Value], rows: Ints, otherwise: Any = NONE) -> NDArra
         return np.full(np.shape(rows), otherwise, values.dtype)
     is_none, value_type = rows == NONE, np.result_type(values, np.where(True, otherwise, values[:0]))
     if not is_none.any():  # the usual case, which needs one pass
-        return values[rows].astype(value_type, copy=False)
-    found: NDArray[Value] = values[np.maximum(rows, 0)].astype(value_type, copy=False)
+        return values.take(rows).astype(value_type, copy=False)
+    # Clipping NONE spares a second column of rows. A row beyond the end must still raise.
+    mode: Literal["clip", "raise"] = "clip" if rows.max() < len(values) else "raise"
+    found: NDArray[Value] = values.take(rows, mode=mode).astype(value_type, copy=False)
     np.putmask(found, is_none, otherwise)
     return found
 
 
 def followed(leads_to: Ints) -> Ints:
     """Where each row leads in the end, which is to a row that leads to itself: `[0, 0, 1, 3]` gives `[0, 0, 0, 3]`."""
-    while not np.array_equal(further := leads_to[leads_to], leads_to):  # each round looks twice as far
+    while not np.array_equal(further := leads_to.take(leads_to), leads_to):  # each round looks twice as far
         leads_to = further
     return leads_to
 
@@ -137,9 +139,9 @@ def distinct_rows(*columns: Ints | Mask) -> tuple[Ints, Ints]:
     key, key_count = _keys(columns)
     by_key = np.empty(key_count, np.int64)
     by_key[key[::-1]] = rows[::-1]  # of several writes, the last one stays
-    firsts = np.flatnonzero(by_key[key] == rows)
+    firsts = np.flatnonzero(by_key.take(key) == rows)
     by_key[key[firsts]] = np.arange(len(firsts))
-    return firsts, by_key[key]
+    return firsts, by_key.take(key)
 
 
 def _keys(columns: tuple[Ints | Mask, ...]) -> tuple[Ints, int]:
@@ -161,7 +163,9 @@ def _keys(columns: tuple[Ints | Mask, ...]) -> tuple[Ints, int]:
         if least == NONE and np.array_equal(column < 0, column == NONE):  # row numbers, which are small but for that
             column, least = np.maximum(column, -1), -1
         digit, base = ranks(column) if greatest - least >= most else (column - np.int64(least), greatest - least + 1)
-        key, key_count = key * base + digit, key_count * base
+        key *= base
+        key += digit
+        key_count *= base
         if key_count > most:
             key, key_count = ranks(key)
     return key, key_count

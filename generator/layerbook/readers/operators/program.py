@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ def join(program: Program, work: Work, work_ids: Ints, *, format: str, producer:
         own_parts = without_closures(annotations, operators)
         scopes, launch = Scopes(own_parts, program.modules, marks), launches_of(work, work_ids, api_calls)
         role = roles_of(api_calls, work, launch)
-        work.name.map(kernel_family)  # slow for long names, and cached for the many who will ask
+        _prepare_for_later(work)
         forest = wait_for_forest()
     operator = forest.around(api_calls.thread, api_calls.start)  # the innermost around each API call
     layers = find_layers(operators, forest, scopes, operator[launch[launch != NONE]])
@@ -102,6 +103,12 @@ def join(program: Program, work: Work, work_ids: Ints, *, format: str, producer:
         origins={"flops": "estimated", "tensor_bytes": "estimated", "occupancy_pct": "estimated"},
     )
     return Joined(trace, layers, api_calls.correlation[is_kept])
+
+
+def _prepare_for_later(work: Work) -> None:
+    """Two costs that every trace meets later, where no other thread works meanwhile. Both are cached."""
+    work.name.map(kernel_family)
+    import_module("numpy.ma")  # by the first `np.unique` or `np.median`
 
 
 def _scopes_of_orphans(work: Work, runtime: RuntimeCalls, scopes: Scopes) -> Coded[Scope | None]:
