@@ -54,7 +54,7 @@ def measure_traces(traces, ours, previous, peers, work):
 
     longer = work / "longer.pt.trace.json.gz"
     size = apart(repeat_steps, traces[0], longer, 10)
-    cost, before = _against_release(f"{size / 1e6:,.0f} MB", longer, ours, previous, work, rounds=11)
+    cost, before = _against_release(f"{size / 1e6:,.0f} MB", longer, ours, previous, work, rounds=31)
     row("time over the previous release's", cost.over(before), 0.8)
     row("memory over the previous release's", cost.mb / before.mb, 1.5)
     row("time of ten times the steps", cost.seconds / costs[0].seconds, 11)
