@@ -11,17 +11,16 @@ from msgspec import Struct
 from layerbook.model.arrays import NONE, Ints, Mask, distinct_rows, places_among, through
 from layerbook.model.codes import Coded
 from layerbook.model.families import HEAVY, family_of_type
-from layerbook.model.records import Label
+from layerbook.model.records import Inputs, Label
 from layerbook.model.tables import UNKNOWN
 from layerbook.model.threads import on_thread
 from layerbook.model.trace import Calls
 from layerbook.readers.operators.autograd import Autograd, read_autograd
 from layerbook.readers.operators.dispatch import PYTHON_DISPATCH, hides_a_collective
 from layerbook.readers.operators.names import DISPATCH
-from layerbook.readers.operators.recorded_inputs import inputs_of
 from layerbook.readers.operators.scopes import Path, Scopes, phase_of
 from layerbook.readers.operators.signatures import Described, describe_calls
-from layerbook.readers.operators.table import Arguments, Operators
+from layerbook.readers.operators.table import Operators
 from layerbook.readers.ranges.nesting import Forest
 
 _OWN_ROW_SHARE = 0.01  # of all operator time, from which a wrapper's own time gets a row
@@ -31,7 +30,6 @@ class Layers(Struct):
     calls: Calls
     described: Coded[Described]  # for each call
     operators: Forest
-    arguments: Coded[Arguments | None]  # for each operator
     call_of: Ints  # for each operator, the call that it is part of, or NONE
     opened: Mask  # the operators that only wrap calls
 
@@ -51,10 +49,13 @@ class _Situation(NamedTuple):
     path: Path
 
 
-def find_layers(recorded: Operators, operators: Forest, scopes: Scopes, launched_in: Ints) -> Layers:
+def find_layers(
+    recorded: Operators, inputs: Coded[Inputs], operators: Forest, scopes: Scopes, launched_in: Ints
+) -> Layers:
     """A layer is an outermost operator once wrappers are opened.
 
-    `operators` are the `recorded` ones, nested. `launched_in` has the one around each launch of GPU work, or NONE.
+    `inputs` are by `recorded` operator, and `operators` are those nested. `launched_in` has the one around each launch
+    of GPU work, or NONE.
     """
     has_gpu, launching = len(launched_in) > 0, launched_in[launched_in != NONE]
     arguments, sequence = recorded.arguments.take(operators.rows), recorded.sequence[operators.rows]
@@ -76,12 +77,12 @@ def find_layers(recorded: Operators, operators: Forest, scopes: Scopes, launched
         end=operators.end[places],
         host_ns=np.where(opened, operators.self_ns, operators.total_ns)[places],
         issued=operators.start[places],
-        inputs=arguments.take(places).map(inputs_of),
+        inputs=inputs.take(operators.rows[places]),
         forward=through(call_of, np.where(autograd.is_recomputed, NONE, autograd.forward)[places]),
         autograd_node=np.where(sequence == NONE, UNKNOWN, sequence)[places],
         operator_count=np.bincount(call_of[call_of != NONE], minlength=len(places)),
     )
-    return Layers(calls, described, operators, arguments, call_of, opened)
+    return Layers(calls, described, operators, call_of, opened)
 
 
 def _chosen(operators: Forest, launching: Ints | None) -> tuple[Ints, Ints, Mask]:

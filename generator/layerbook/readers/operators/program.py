@@ -66,10 +66,11 @@ def join(program: Program, work: Work, work_ids: Ints, *, format: str, producer:
         own_parts = without_closures(annotations, operators)
         scopes, launch = Scopes(own_parts, program.modules, marks), launches_of(work, work_ids, api_calls)
         role = roles_of(api_calls, work, launch)
+        inputs = operators.arguments.map(inputs_of)
         _prepare_for_later(work)
         forest = wait_for_forest()
     operator = forest.around(api_calls.thread, api_calls.start)  # the innermost around each API call
-    layers = find_layers(operators, forest, scopes, operator[launch[launch != NONE]])
+    layers = find_layers(operators, inputs, forest, scopes, operator[launch[launch != NONE]])
     _complete_phases(layers.calls, own_parts, marks, by_name=has_own_ranges)
 
     call = through(layers.call_of, operator)
@@ -84,7 +85,7 @@ def join(program: Program, work: Work, work_ids: Ints, *, format: str, producer:
     launching_operator = through(operator, launch)
     work.launch, work.call = through(places_among(is_kept), launch), through(layers.call_of, launching_operator)
     work.operator = layers.operators.name.through(launching_operator, None)
-    work.inputs = layers.arguments.through(launching_operator, None).map(inputs_of)
+    work.inputs = inputs.through(through(forest.rows, launching_operator), ())
     work.scope = _scopes_of_orphans(work, replace(runtime, thread=acting_thread[is_kept]), scopes)
     _mark_host_arithmetic(layers.calls, work, call)
     trace = Trace(

@@ -18,6 +18,7 @@ from layerbook.readers.events.core.table import Beside, Events, Kind
 from layerbook.readers.events.pytorch import vocabulary
 from layerbook.readers.events.pytorch.host import operators_of
 from layerbook.readers.operators.layers import Layers, find_layers
+from layerbook.readers.operators.recorded_inputs import inputs_of
 from layerbook.readers.operators.scopes import Scopes
 from layerbook.readers.operators.signatures import Described
 from layerbook.readers.ranges.nesting import nest
@@ -86,7 +87,7 @@ def _captures(events: Events, stated_size: int | None) -> Iterator[Capture]:
     operators = operators_of(events)
     forest = nest(operators)
     launched_in = forest.around(events.tracks(launch_rows), events.start[launch_rows])
-    layers = find_layers(operators, forest, scopes, launched_in)
+    layers = find_layers(operators, operators.arguments.map(inputs_of), forest, scopes, launched_in)
     launches = _launches(events, layers, launch_rows, through(layers.call_of, launched_in))
 
     labels = events.nest(events.spans(_is_label))
