@@ -54,7 +54,8 @@ def measure_traces(traces, ours, previous, peers, work):
 
     longer = work / "longer.pt.trace.json.gz"
     size = apart(repeat_steps, traces[0], longer, 10)
-    cost, before = _against_release(f"{size / 1e6:,.0f} MB", longer, ours, previous, work, rounds=31)
+    # On a shared host, one round's ratio is off by 0.1 or more, and this one lies close to its target.
+    cost, before = _against_release(f"{size / 1e6:,.0f} MB", longer, ours, previous, work, rounds=101)
     row("time over the previous release's", cost.over(before), 0.8)
     row("memory over the previous release's", cost.mb / before.mb, 1.5)
     row("time of ten times the steps", cost.seconds / costs[0].seconds, 11)

@@ -9,7 +9,7 @@ import numpy as np
 from layerbook.analysis.graph.critical_path import Activity, CriticalPath
 from layerbook.analysis.graph.graph import Graph
 from layerbook.analysis.graph.own_time import call_by_slice
-from layerbook.model.arrays import NONE, Floats, Ints, compact, ranges, through
+from layerbook.model.arrays import NONE, Floats, Ints, compact, ranges
 from layerbook.model.codes import Coded
 from layerbook.model.kernel_names import short_kernel_name
 from layerbook.model.parts import Part
@@ -79,7 +79,8 @@ def _slices_by_operator(graph: Graph) -> _Named:
 
     call = call_by_slice(timeline, np.flatnonzero(np.isin(calls.thread, timeline.host_threads)))
     operators = calls.label.map(lambda label: label.type or label.name)
-    np.putmask(name, call != NONE, through(compact(len(names) + operators.codes), call))
+    # Not `through`, which would widen this longest of columns to 64 bits, at the peak of memory.
+    np.putmask(name, call != NONE, compact(len(names) + operators.codes)[call.clip(0)])
     names += operators.values
 
     in_operator = (timeline.host == Part.OPERATORS) | (timeline.host == Part.COMPUTE)
