@@ -53,7 +53,7 @@ def measure_ranks(ours, previous, work):
         print(f"{name} on 100 ranks: {few}; on 1,000: {many}")
         row("time of ten times the ranks", many.seconds / few.seconds, 11)
     shows = [partial(without_cache, [one / "layerbook", "show", jobs[-1]], work) for one in (ours, previous)]
-    cost, before = in_turns(shows, 5)
+    cost, before = in_turns(shows, 9)
     print(f"show on 1,000 ranks: {cost}; the previous release: {before}")
     row("time over the previous release's", cost.over(before), 1)
     row("its memory in MB", cost.mb, 300)

@@ -43,7 +43,9 @@ def followed(leads_to: Ints) -> Ints:
 
 def repeated(value: Any, size: int) -> NDArray[Any]:
     """A column of one value, which takes no memory and cannot be written to."""
-    return np.broadcast_to(value, size)
+    one = np.array([value])
+    one.flags.writeable = False
+    return np.ndarray(size, one.dtype, buffer=one, strides=(0,))  # as `np.broadcast_to` gives, far more slowly
 
 
 def compact(rows: Ints) -> Ints:

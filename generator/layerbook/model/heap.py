@@ -4,10 +4,12 @@ All of it is for glibc. With another allocator it does nothing.
 """
 
 from contextlib import suppress
+from functools import cache
 
 _M_ARENA_MAX = -8  # from <malloc.h>
 
 
+@cache  # once is enough, and a second block would come from the heap, where it must be cleared
 def keep_freed_blocks(size: int) -> None:
     """Has blocks up to a size come from the heap, where a freed one is used again without page faults.
 

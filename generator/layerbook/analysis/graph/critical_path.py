@@ -97,7 +97,6 @@ class _Walk:
     def __init__(self, graph: Graph, times: NodeTimes) -> None:
         edges, in_streams = graph.edges, graph.tasks.in_streams
         task_count, self.graph, self._node_end = len(in_streams), graph, times.node_end
-        self.start, self.end = times.task_start[in_streams], times.node_end[in_streams]
         self.cut_times = times.node_end[task_count:]
         self._place = np.empty(task_count, np.int32)
         self._place[in_streams] = np.arange(task_count)
@@ -107,6 +106,8 @@ class _Walk:
         self._cause[self._place[edges.target[of_task]]] = of_task
         begins_leg = (self._cause != NONE) & (through(edges.type, self._cause, 0) != EdgeType.STREAM_ORDER)
         self._leg_start = compact(np.maximum.accumulate(np.where(begins_leg, np.arange(task_count), 0)))
+        # Only now, as finding the causes is the peak of a large trace's memory.
+        self.start, self.end = times.task_start[in_streams], times.node_end[in_streams]
 
         # But the host may have come later by itself. It is held up at few of its cuts, and only those are kept.
         of_cut = _last_to_allow(graph, times, graph.is_host(edges.target))
