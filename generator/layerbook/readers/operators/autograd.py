@@ -39,7 +39,7 @@ def read_autograd(operators: Forest, sequence: Ints, arguments: Ints, launching:
 
 def _only_saves(operators: Forest, launching: Ints) -> Mask:
     """A checkpoint stops as soon as it has all that backward needs, and a product saves its inputs before it runs."""
-    only_saves = operators.has_children
+    only_saves = operators.has_children.copy()
     only_saves[operators.parent[(operators.parent != NONE) & operators.name.where("aten::detach".__ne__)]] = False
     only_saves[launching] = False
     return only_saves

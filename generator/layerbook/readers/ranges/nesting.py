@@ -39,7 +39,6 @@ class Forest:
 
     @property
     def has_children(self) -> Mask:
-        """Never cached: one thread writes into it while another asks for it."""
         is_parent_of_next: Mask = np.roll(self.parent, -1) == np.arange(len(self))
         return is_parent_of_next
 
